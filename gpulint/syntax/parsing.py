@@ -4,10 +4,11 @@ import re
 
 import libcst as cst
 
+from gpulint.syntax.nodes import parse_module
+
 _BRACKETED_TARGET = re.compile(r"((?:^|[:;])[ \t]*)\(([\w.]+)\)(?=[ \t]*:)", re.MULTILINE)
 
 _trees: dict[str, cst.Module] = {}
-_is_parsing = False
 
 
 def parse(code: str, *, remember: bool = True) -> cst.Module | None:
@@ -22,25 +23,11 @@ def parse(code: str, *, remember: bool = True) -> cst.Module | None:
 
 
 def _parse(code: str) -> cst.Module | None:
-    global _is_parsing
-    _is_parsing = True
     try:
-        return cst.parse_module(code)
+        return parse_module(code)
     except (cst.ParserSyntaxError, cst.CSTValidationError, UnicodeError):
         return None
-    finally:
-        _is_parsing = False
 
 
 def forget_trees() -> None:
     _trees.clear()
-
-
-def _validate_unless_parsing(node: cst.CSTNode) -> None:
-    if not _is_parsing:
-        node._validate()
-
-
-# LibCST validates even the nodes that its own parser makes, which is a third of a parse.
-# Nodes made anywhere else, by codemods or by other flake8 plugins, are validated as before.
-cst.CSTNode.__post_init__ = _validate_unless_parsing  # type: ignore[method-assign,assignment]

@@ -1,0 +1,63 @@
+"""A quicker way for LibCST's parser to make its nodes.
+
+Their own constructors validate what the parser has just accepted, and get past the freezing of
+each field one call at a time. That is half of a parse. The nodes made here are equal to those.
+"""
+
+import dataclasses
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from types import ModuleType
+from typing import Any
+
+import libcst as cst
+
+_SHARED = (cst.SimpleWhitespace, cst.Newline)
+"""Nearly half of all nodes, with few values, and none is ever asked for its position."""
+
+_MAKER = """
+def make({parameters}):
+    node = Thawed()
+    {assignments}
+    node.__class__ = Frozen
+    return node
+"""
+
+
+def parse_module(code: str) -> cst.Module:
+    """The parser looks its classes up in `libcst`. No other user of LibCST sees the stand-in."""
+    sys.modules["libcst"] = _STAND_IN
+    try:
+        return cst.parse_module(code)
+    finally:
+        sys.modules["libcst"] = cst
+
+
+def _make_first(frozen: type[cst.CSTNode], /, **fields: Any) -> cst.CSTNode:
+    """Most kinds of node never occur, so each gets its maker when one does."""
+    make = cache(_maker(frozen)) if frozen in _SHARED else _maker(frozen)
+    setattr(_STAND_IN, frozen.__name__, make)
+    return make(**fields)
+
+
+def _maker(frozen: type[cst.CSTNode]) -> Callable[..., cst.CSTNode]:
+    plain = {name: getattr(object, name) for name in ("__init__", "__setattr__", "__delattr__")}
+    thawed = type(frozen.__name__, (frozen,), {"__slots__": (), **plain})
+    scope: dict[str, Any] = {"Frozen": frozen, "Thawed": thawed}
+    fields = dataclasses.fields(frozen)
+    for field in fields:
+        has_factory = field.default_factory is not dataclasses.MISSING
+        scope[field.name] = field.default_factory() if has_factory else field.default  # type: ignore[misc]
+    parameters = ", ".join(f"{field.name}={field.name}" for field in fields)
+    assignments = "; ".join(f"node.{field.name} = {field.name}" for field in fields)
+    exec(_MAKER.format(parameters=parameters, assignments=assignments), scope)
+    maker: Callable[..., cst.CSTNode] = scope["make"]
+    return maker
+
+
+_STAND_IN = ModuleType("libcst")
+vars(_STAND_IN).update(
+    (name, partial(_make_first, member) if type(member) is type(cst.CSTNode) else member)
+    for name, member in vars(cst).items()
+)
