@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Literal
 
 import libcst as cst
 
 from gpulint.analysis.guards import NEVER, Guard
-from gpulint.analysis.values import Ref, Value
+from gpulint.analysis.values import Ref, Value, choose
 from gpulint.syntax.outline import Outline, Piece
 from gpulint.syntax.tree import Place
 
@@ -29,8 +29,34 @@ class Lazy(Value):
         self.traits = 0
 
 
+class Rebound(Value):
+    """A variable that is `new` where `guard` holds, and elsewhere since `born` still `old`."""
+
+    __slots__ = ("_joined", "born", "depth", "guard", "new", "old")
+
+    def __init__(self, guard: Guard, new: Value, born: Guard, old: Value) -> None:
+        self.guard = guard
+        self.new = new
+        self.born = born
+        self.old = old
+        self.depth: int = old.depth + 1 if type(old) is Rebound else 0
+        self._joined: Value | None = None
+        self.traits = 0
+
+    def joined(self) -> Value:
+        if self._joined is None:
+            old = self.old.joined() if type(self.old) is Rebound else self.old
+            self._joined = choose(((self.guard, self.new), (self.born & ~self.guard, old)))
+        return self._joined
+
+
 class Scope:
     """The variables of a module, a class body or one call, and how its flow has ended so far."""
+
+    __slots__ = (
+        *("born", "broken", "continued", "function", "module", "names", "on_yield", "owner"),
+        *("parent", "receiver", "redirected", "returned", "returns"),
+    )
 
     def __init__(self, module: Module, parent: Scope | None, born: Guard) -> None:
         self.module = module
@@ -85,11 +111,11 @@ class Function(Value):
     @property
     def place(self) -> Place:
         where = self.where
-        return Place(where.tree, where.tree.root) if isinstance(where, Piece) else where
+        return where.tree.place if isinstance(where, Piece) else where
 
     @property
     def node(self) -> cst.FunctionDef | cst.Lambda:
-        return cast("cst.FunctionDef | cst.Lambda", self.place.node)
+        return self.place.node  # type: ignore[return-value]
 
     @property
     def is_local(self) -> bool:

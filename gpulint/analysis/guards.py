@@ -36,55 +36,52 @@ class Test:
     opaque: comes from code that was not seen, so it may be any check at all.
     """
 
-    __slots__ = ("_branches", "default", "holds", "kind", "order", "value")
+    __slots__ = ("default", "holds", "kind", "order", "value")
     _orders = itertools.count(1)
-    budget = iter(range(_MAX_BRANCHES))
 
     def __init__(self, kind: TestKind, value: Value | None = None, default: bool = False) -> None:
         self.kind = kind
         self.value = value
         self.default = default
         self.order = next(self._orders)
-        self._branches: dict[tuple[Guard, Guard], Guard] = {}
         self.holds = self.branch(ALWAYS, NEVER)
 
     def branch(self, yes: Guard, no: Guard) -> Guard:
         if yes is no:
             return yes
-        guard = self._branches.get((yes, no))
+        guard = _BRANCHES.get(key := (self, yes, no))
         if guard is None:
-            if next(Test.budget, None) is None:
+            if len(_BRANCHES) >= _most_branches:
                 renew_budget()
                 raise TangledError
-            guard = self._branches[yes, no] = Guard(yes.worlds | no.worlds, self, yes, no)
+            guard = _BRANCHES[key] = Guard()
+            guard.test, guard.yes, guard.no = self, yes, no
+            guard.worlds = yes.worlds | no.worlds
+            guard.order = self.order
+            guard.paths = yes.paths + no.paths
+            guard.opposite = None
         return guard
 
 
 class Guard:
-    """True in a boolean context if there is any situation in which it holds."""
+    """True in a boolean context if there is any situation in which it holds.
 
-    __slots__ = ("_memo", "_opposite", "no", "order", "paths", "test", "worlds", "yes")
+    Guards are made by `in_worlds`, which gives a leaf, and by `Test.branch`.
+    """
 
-    def __init__(
-        self,
-        worlds: int,
-        test: Test | None = None,
-        yes: Guard | None = None,
-        no: Guard | None = None,
-    ) -> None:
-        self.worlds = worlds
-        self.test = test
-        self.order = test.order if test else 0
-        self.yes = self if yes is None else yes
-        self.no = self if no is None else no
-        self.paths: int = yes.paths + no.paths if yes is not None and no is not None else 1
-        self._memo: dict[object, Guard] = {}
-        self._opposite: Guard | None = None
+    __slots__ = ("no", "opposite", "order", "paths", "test", "worlds", "yes")
+    worlds: int
+    test: Test | None
+    yes: Guard
+    no: Guard
+    order: int
+    paths: int
+    opposite: Guard | None
 
     def __bool__(self) -> bool:
         return self.worlds != 0
 
-    def __and__(self, other: Guard) -> Guard:
+    def both(self, other: Guard) -> Guard:
         if other is ALWAYS or other is self:
             return self
         if self is ALWAYS:
@@ -93,37 +90,44 @@ class Guard:
             return NEVER
         if self.order < other.order:
             self, other = other, self
-        if self.test is None:
+        test = self.test
+        if test is None:
             return in_worlds(self.worlds & other.worlds)
-        both = self._memo.get(other)
+        if other.test is None and self.worlds & other.worlds == self.worlds:
+            return self
+        both = _BOTH.get(key := (self, other))
         if both is None:
-            yes, no = (other.yes, other.no) if other.test is self.test else (other, other)
-            both = self._memo[other] = self.test.branch(self.yes & yes, self.no & no)
+            yes, no = (other.yes, other.no) if other.test is test else (other, other)
+            both = _BOTH[key] = test.branch(self.yes.both(yes), self.no.both(no))
         return both
 
-    def __invert__(self) -> Guard:
-        if self._opposite is None:
+    def negated(self) -> Guard:
+        if self.opposite is None:
             if self.test is None:
-                self._opposite = in_worlds(self.worlds ^ _ALL_WORLDS)
+                self.opposite = in_worlds(self.worlds ^ _ALL_WORLDS)
             else:
-                self._opposite = self.test.branch(~self.yes, ~self.no)
-            self._opposite._opposite = self
-        return self._opposite
+                self.opposite = self.test.branch(self.yes.negated(), self.no.negated())
+            self.opposite.opposite = self
+        return self.opposite
 
-    def __or__(self, other: Guard) -> Guard:
+    def either(self, other: Guard) -> Guard:
         if other is NEVER or other is self or self is ALWAYS:
             return self
         if self is NEVER or other is ALWAYS:
             return other
         if self.order < other.order:
             self, other = other, self
-        if self.test is None:
+        test = self.test
+        if test is None:
             return in_worlds(self.worlds | other.worlds)
-        either = self._memo.get(key := (other,))
+        either = _EITHER.get(key := (self, other))
         if either is None:
-            yes, no = (other.yes, other.no) if other.test is self.test else (other, other)
-            either = self._memo[key] = self.test.branch(self.yes | yes, self.no | no)
+            yes, no = (other.yes, other.no) if other.test is test else (other, other)
+            either = _EITHER[key] = test.branch(self.yes.either(yes), self.no.either(no))
         return either
+
+    # The recursion uses the names, because Python calls a method faster than an operator.
+    __and__, __or__, __invert__ = both, either, negated
 
     def meets(self, other: Guard) -> bool:
         """`bool(self & other)`, which mostly needs only one path of each."""
@@ -133,16 +137,16 @@ class Guard:
             return True
         if self.order < other.order:
             self, other = other, self
-        if (both := self._memo.get(other)) is not None:
+        if (both := _BOTH.get(key := (self, other))) is not None:
             return both is not NEVER
         yes, no = (other.yes, other.no) if other.test is self.test else (other, other)
         if self.yes.meets(yes) or self.no.meets(no):
             return True
-        self._memo[other] = NEVER
+        _BOTH[key] = NEVER
         return False
 
     def implies(self, other: Guard) -> bool:
-        return self is other or not self.meets(~other)
+        return self is other or other is ALWAYS or not self.meets(other.negated())
 
     @property
     def possible(self) -> Guard:
@@ -169,19 +173,22 @@ class Guard:
         test = self.test
         if test is None:
             return self
-        key = option, exception, opaque
-        result = self._memo.get(key)
+        key = self, option, exception, opaque
+        result = _DERIVED.get(key)
         if result is None:
             yes = self.yes.quantify(option=option, exception=exception, opaque=opaque)
             no = self.no.quantify(option=option, exception=exception, opaque=opaque)
-            how = {"option": option, "exception": exception, "opaque": opaque}.get(test.kind)
-            if how == "keep":
+            kind = test.kind
+            how = option if kind == "option" else opaque if kind == "opaque" else exception
+            if kind == "data":
+                result = yes.either(no)
+            elif how == "keep":
                 result = test.branch(yes, no)
             elif how == "default":
                 result = yes if test.default else no
             else:
-                result = yes & no if how == "every" else yes | no
-            self._memo[key] = result
+                result = yes.both(no) if how == "every" else yes.either(no)
+            _DERIVED[key] = result
         return result
 
     def ignoring(self, tests: Container[Test]) -> Guard:
@@ -202,11 +209,7 @@ class Guard:
 
     def anywhere(self) -> Guard:
         """The outcomes of the tests for which it holds in some world."""
-        if self.test is None:
-            return ALWAYS if self.worlds else NEVER
-        if "anywhere" not in self._memo:
-            self._memo["anywhere"] = self.test.branch(self.yes.anywhere(), self.no.anywhere())
-        return self._memo["anywhere"]
+        return self.within(ALWAYS)
 
     def simplified(self) -> Guard:
         """Itself or, if it is large, its stand-in.
@@ -215,17 +218,18 @@ class Guard:
         """
         if self.paths <= _MAX_NODES:
             return self
-        if "simplified" not in self._memo:
+        simple = _DERIVED.get(self)
+        if simple is None:
             is_large = len(self._nodes(_MAX_NODES)) > _MAX_NODES
-            self._memo["simplified"] = self.stand_in() if is_large else self
-        return self._memo["simplified"]
+            simple = _DERIVED[self] = self.stand_in() if is_large else self
+        return simple
 
     def stand_in(self) -> Guard:
         """A guard with the same worlds, and with one opaque test for all of this one's."""
-        if "stand-in" not in self._memo:
+        if (key := (self, "stand-in")) not in _DERIVED:
             unusual = Test("option").branch(self.possible, self.usual)
-            self._memo["stand-in"] = Test("opaque").branch(unusual, ~(~self).possible)
-        return self._memo["stand-in"]
+            _DERIVED[key] = Test("opaque").branch(unusual, ~(~self).possible)
+        return _DERIVED[key]
 
     def _nodes(self, enough: int | None = None) -> set[Guard]:
         """With `enough`, it stops once it has found more than so many."""
@@ -241,10 +245,10 @@ class Guard:
         """The outcomes of the tests for which it holds in one of these worlds, in any world."""
         if self.test is None:
             return ALWAYS if self.worlds & worlds.worlds else NEVER
-        result = self._memo.get(worlds.worlds)
+        result = _DERIVED.get(key := (self, worlds.worlds))
         if result is None:
             result = self.test.branch(self.yes.within(worlds), self.no.within(worlds))
-            self._memo[worlds.worlds] = result
+            _DERIVED[key] = result
         return result
 
     def tests(self) -> list[Test]:
@@ -254,25 +258,42 @@ class Guard:
 
 
 _LEAVES: dict[int, Guard] = {}
+_BRANCHES: dict[tuple[Test, Guard, Guard], Guard] = {}
+_BOTH: dict[tuple[Guard, Guard], Guard] = {}
+_EITHER: dict[tuple[Guard, Guard], Guard] = {}
+_DERIVED: dict[object, Guard] = {}
+_most_branches = _MAX_BRANCHES
 
 
 def in_worlds(worlds: int) -> Guard:
     leaf = _LEAVES.get(worlds)
     if leaf is None:
-        leaf = _LEAVES[worlds] = Guard(worlds)
+        leaf = _LEAVES[worlds] = Guard()
+        leaf.test, leaf.yes, leaf.no = None, leaf, leaf
+        leaf.worlds, leaf.order, leaf.paths, leaf.opposite = worlds, 0, 1, None
     return leaf
 
 
 def renew_budget() -> None:
     """A function or a rule may make only so many guards, or it gets TangledError."""
-    Test.budget = iter(range(_MAX_BRANCHES))
+    global _most_branches
+    _most_branches = len(_BRANCHES) + _MAX_BRANCHES
+
+
+def forget_guards() -> None:
+    """Frees the tables once a program is done. Its guards must not be used again."""
+    for guard in _BRANCHES.values():
+        guard.opposite = None  # the only cycle, which would keep both alive
+    for table in (_BRANCHES, _BOTH, _EITHER, _DERIVED):
+        table.clear()
+    renew_budget()
 
 
 def union(guards: Iterable[Guard]) -> Guard:
     """When any of them holds, simplified along the way."""
     either = NEVER
     for guard in guards:
-        either = (either | guard.simplified()).simplified()
+        either = either.either(guard.simplified()).simplified()
     return either
 
 

@@ -153,7 +153,12 @@ class Seq(Value):
         self.items = list(items)
         self.rest = list(rest)
         self.optional: list[tuple[Guard, Value]] = []
-        self.traits = traits_of(self.contents)
+        traits = 0
+        for value in self.items:
+            traits |= value.traits
+        for _, value in self.rest:
+            traits |= value.traits
+        self.traits = traits
         if len(self.items) + len(self.rest) > MAX_ITEMS:
             self.items, self.rest = self.items[:1], [(ALWAYS, Object("", self.traits | OPAQUE))]
         self.born = ALWAYS
@@ -217,7 +222,10 @@ class Choice(Value):
 
     def __init__(self, arms: list[tuple[Guard, Value]]) -> None:
         self.arms = arms
-        self.traits = traits_of([value for _, value in arms])
+        traits = 0
+        for _, value in arms:
+            traits |= value.traits
+        self.traits = traits
 
     def __repr__(self) -> str:
         return f"Choice({[value for _, value in self.arms]})"
@@ -249,7 +257,7 @@ def arms(value: Value, guard: Guard = ALWAYS) -> list[tuple[Guard, Value]]:
     """What the value can be where `guard` holds; the guards returned include it."""
     if type(value) is not Choice:
         return [(guard, value)] if guard.worlds else []
-    return [(both, arm) for when, arm in value.arms if (both := when & guard).worlds]
+    return [(both, arm) for when, arm in value.arms if (both := when.both(guard)) is not NEVER]
 
 
 def whenever(found: Iterable[tuple[Guard, Value]]) -> Guard:
@@ -267,10 +275,14 @@ def alternatives(value: Value) -> list[Value]:
 
 def objects(value: Value, guard: Guard = ALWAYS, *kinds: str) -> list[tuple[Guard, Object]]:
     """The arms that are Objects, of one of the kinds if any are given."""
+    if type(value) is not Choice:
+        is_wanted = type(value) is Object and (not kinds or value.kind in kinds)
+        return [(guard, value)] if is_wanted and guard is not NEVER else []  # type: ignore[list-item]
     return [
-        (when, arm)
-        for when, arm in arms(value, guard)
+        (both, arm)
+        for when, arm in value.arms
         if type(arm) is Object and (not kinds or arm.kind in kinds)
+        if (both := when.both(guard)) is not NEVER
     ]
 
 
@@ -294,7 +306,9 @@ def choose(alternatives: Iterable[tuple[Guard, Value]]) -> Value:
     """The alternatives as one value; equal ones are merged."""
     merged: dict[object, tuple[Guard, Value]] = {}
     for guard, value in alternatives:
-        for when, arm in arms(value, guard):
+        if guard is NEVER:
+            continue
+        for when, arm in arms(value, guard) if type(value) is Choice else ((guard, value),):
             key: object = arm
             if type(arm) is Const and not arm.traits & OPTION:
                 key = type(arm.value), arm.value, arm.traits
@@ -333,7 +347,10 @@ def either(guard: Guard, yes: Value, no: Value) -> Value:
 
 
 def boolean(guard: Guard) -> Value:
-    return either(guard.simplified(), TRUE, FALSE)
+    guard = guard.simplified()
+    if guard is ALWAYS or guard is NEVER:
+        return TRUE if guard is ALWAYS else FALSE
+    return Choice([(guard, TRUE), (guard.negated(), FALSE)])
 
 
 def each(value: Value, guard: Guard, convert: Callable[[Value], Value]) -> Value:
@@ -345,7 +362,9 @@ def each(value: Value, guard: Guard, convert: Callable[[Value], Value]) -> Value
 
 def with_default(value: Value, default: Value, guard: Guard) -> Value:
     """The value, with `default` wherever it is MISSING."""
-    if type(value) is Choice and not any(arm is MISSING for _, arm in value.arms):
+    if type(value) is not Choice:
+        return default if value is MISSING else value
+    if MISSING not in alternatives(value):
         return value
     return each(value, guard, lambda arm: default if arm is MISSING else arm)
 

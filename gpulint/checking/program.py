@@ -55,6 +55,7 @@ def _check_source(source: Source, project: Project) -> list[Finding]:
 
 
 def _check_python(outline: Outline, project: Project, *, gate: bool) -> list[Finding]:
+    from gpulint.analysis.guards import forget_guards
     from gpulint.analysis.model import Model
     from gpulint.analysis.relevance import Everything
     from gpulint.ruleset.dispatch import relevance_in, visit_program
@@ -62,10 +63,7 @@ def _check_python(outline: Outline, project: Project, *, gate: bool) -> list[Fin
     relevance = relevance_in(project)
     if gate and not relevance.file_matters(outline):
         return []
-    model = Model(project, relevance if gate else Everything(project, ()), outline)
-    findings = []
-    for rule_type in all_rules():
-        rule = rule_type(project)
-        visit_program(rule, model)
-        findings += rule.findings
-    return findings
+    try:
+        return visit_program(Model(project, relevance if gate else Everything(project, ()), outline))
+    finally:
+        forget_guards()

@@ -91,6 +91,7 @@ class Tree:
         self.root: cst.CSTNode = body[0]
         if indented:
             self.root = cst.ensure_type(self.root, cst.If).body.body[0]
+        self.place = Place(self, self.root)
 
     @cached_property
     def _recorded(self) -> _Recorder:

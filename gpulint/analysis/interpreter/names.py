@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 
-from gpulint.analysis.definitions import Scope
+from gpulint.analysis.definitions import Lazy, Scope
 from gpulint.analysis.interpreter import modules
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries.tables import reference
@@ -47,7 +47,10 @@ def _all_unrolled(run: Run) -> bool:
 
 def bind(run: Run, name: str, value: Value) -> None:
     scope = run.scope.redirected.get(name, run.scope)
-    run.assign(scope.names, name, value, scope.born)
+    if type(value) is Lazy or (scope.owner and not scope.function):
+        run.assign(scope.names, name, value, scope.born)
+    else:
+        run.rebind(scope, name, value)
 
 
 def declare(run: Run, name: str, *, is_global: bool) -> None:

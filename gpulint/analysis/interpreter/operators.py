@@ -47,7 +47,9 @@ def truth(value: Value) -> Guard:
             return ALWAYS if value.value else NEVER
         return _undecided(value)
     if type(value) is Choice:
-        return union(when & truth(arm) for when, arm in value.arms)
+        if len(value.arms) == 2 and value.arms[0][1] is TRUE and value.arms[1][1] is FALSE:
+            return value.arms[0][0]
+        return union([when.both(truth(arm)) for when, arm in value.arms])
     if type(value) is Object:
         is_plain = value.kind in _SIZED_KINDS and value.cls is None
         return _undecided(value) if is_plain else ALWAYS
@@ -116,8 +118,8 @@ def combinations(values: Sequence[Value], guard: Guard) -> list[tuple[Guard, lis
     for picked in product(*options) if count <= _MAX_COMBINATIONS else ():
         when = ALWAYS
         for arm_guard, _ in picked:
-            when &= arm_guard
-        if when & guard:
+            when = when.both(arm_guard)
+        if when.meets(guard):
             found.append((when, [arm for _, arm in picked]))
     return found
 
@@ -136,10 +138,12 @@ def fold(
         origins.sort(key=lambda origin: not origin.traits & OPTION)
         return from_literal(result, traits_of(picked), origins[0] if origins else None)
 
-    if any(type(value) is Object for value in values):
+    types = set(map(type, values))
+    if Object in types:
         return _unfolded(function, values, kind)
-    values = [_spread(value, guard) for value in values]
-    if not any(type(value) is Choice for value in values):
+    if Seq in types:
+        values = [_spread(value, guard) for value in values]
+    if Choice not in map(type, values):
         return compute(values) or _unfolded(function, values, kind)
     results = [(when, compute(picked)) for when, picked in combinations(values, guard)]
     rest = _unfolded(function, values, kind)
@@ -155,7 +159,7 @@ def _unfolded(function: Callable[..., Any], values: Sequence[Value], kind: str) 
 
 def _spread(value: Value, guard: Guard) -> Value:
     """A short sequence with alternatives in it, as alternatives of sequences."""
-    if type(value) is not Seq or value.rest or not any(type(x) is Choice for x in value.items):
+    if type(value) is not Seq or value.rest or Choice not in map(type, value.items):
         return value
     ways = combinations(value.items, guard)
     return Choice([(when, Seq(value.kind, picked)) for when, picked in ways]) if ways else value

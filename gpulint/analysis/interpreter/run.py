@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import libcst as cst
 
-from gpulint.analysis.definitions import Function, Lazy, Module, Scope
+from gpulint.analysis.definitions import Function, Lazy, Module, Rebound, Scope
 from gpulint.analysis.events import Context, Event
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard, TangledError
 from gpulint.analysis.project import Project
@@ -34,6 +34,7 @@ from gpulint.syntax.outline import Outline
 from gpulint.syntax.tree import Place, Tree
 
 _MAX_PROVEN_PATHS = 4
+_MAX_REBINDINGS = 16
 
 E = TypeVar("E", bound=Event)
 
@@ -91,16 +92,27 @@ class Run:
         self.guard = proven(before, self.guard | left) & ~left
 
     def place(self, node: cst.CSTNode) -> Place:
-        return Place(self.tree, node)
+        return tuple.__new__(Place, (self.tree, node))  # twice as fast as Place()
 
     def assign(
         self, table: dict[Hashable, Value], key: Hashable, value: Value, born: Guard
     ) -> None:
         """Stores into something that has existed since `born`; other paths keep the old value."""
         guard = self.guard
-        if guard is not born and (old := table.get(key)) is not None and born & ~guard:
+        if guard is not born and (old := table.get(key)) is not None and not born.implies(guard):
             value = choose(((guard, value), (born & ~guard, self.forced(old))))
         table[key] = value
+
+    def rebind(self, scope: Scope, name: str, value: Value) -> None:
+        """`assign` for a variable. The paths are joined only if it is read where they meet."""
+        guard, born, old = self.guard, scope.born, scope.names.get(name)
+        if type(old) is Rebound and old.guard is guard:
+            value = Rebound(guard, value, born, old.old)
+        elif guard is not born and old is not None and not born.implies(guard):
+            is_deep = type(old) is Rebound and old.depth >= _MAX_REBINDINGS
+            old = self.forced(old) if is_deep or type(old) is Lazy else old
+            value = Rebound(guard, value, born, old)
+        scope.names[name] = value
 
     def insert(self, target: Dict, key: Hashable, value: Value) -> None:
         """Like `assign`, but other paths know that the key is absent."""
@@ -133,6 +145,8 @@ class Run:
 
     def settled(self, value: Value) -> Value:
         """A stored value as it is here."""
+        if type(value) is Rebound:
+            value = value.new if self.guard.implies(value.guard) else value.joined()
         if type(value) is Lazy:
             value = self.forced(value)
         if self.revealed and not self.revealed.keys().isdisjoint(alternatives(value)):
@@ -141,7 +155,7 @@ class Run:
 
     def forced(self, value: Value) -> Value:
         if type(value) is not Lazy:
-            return value
+            return value.joined() if type(value) is Rebound else value
         if value.result is None:
             value.result = unknown()  # what a cycle sees
             with self.detour(value.guard, value.context):
