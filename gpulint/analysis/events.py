@@ -32,7 +32,7 @@ class Context(NamedTuple):
     process: Call | None = None
 
     def called_from(self, caller: Event) -> Context:
-        return Context((*self.callers, caller), *self[1:])
+        return tuple.__new__(Context, ((*self.callers, caller), *self[1:]))
 
 
 class Event:

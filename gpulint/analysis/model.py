@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from operator import attrgetter
@@ -46,24 +47,29 @@ class Model:
         program.walk_program(run)
         self.events = list(run.events)
         self.modules = run.modules
-        self._named: dict[str, list[Event]] = {}
-        self._at: dict[int, list[Event]] = {}  # by id, because a node's own hash is slow
+        named: dict[str, list[Event]] = defaultdict(list)
         for event in self.events:
-            self._named.setdefault(event.name, []).append(event)
-            self._at.setdefault(id(event.node), []).append(event)
+            named[event.name].append(event)
+        self._named = named
+        self._at: dict[type[Event], dict[int, list[Any]]] = {}
         self._answers: dict[Callable[[Model], Any], Any] = {}
 
     def at(self, node: cst.CSTNode, kind: type[E]) -> list[E]:
         """Each execution of a node."""
-        return [event for event in self._at.get(id(node), ()) if isinstance(event, kind)]
+        if kind not in self._at:
+            by_id = self._at[kind] = defaultdict(list)  # a node's own hash is slow
+            for event in self.events:
+                if isinstance(event, kind):
+                    by_id[id(event.node)].append(event)
+        return self._at[kind].get(id(node), [])
 
     def named(self, kind: type[E], *names: str) -> list[E]:
         """The events of these names, in order."""
-        lists = [events for events in map(self._named.get, names) if events]
-        if not lists:
+        named = self._named
+        if named.keys().isdisjoint(names):
             return []
-        found = [event for events in lists for event in events if isinstance(event, kind)]
-        return sorted(found, key=attrgetter("index")) if len(lists) > 1 else found
+        found = [x for name in names if name in named for x in named[name] if isinstance(x, kind)]
+        return sorted(found, key=attrgetter("index")) if len(names) > 1 else found
 
     def calls(self, *names: str) -> list[Call]:
         return self.named(Call, *names)

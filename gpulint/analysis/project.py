@@ -4,6 +4,8 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 from gpulint.sources.files import Files
 from gpulint.sources.source import SourceError
@@ -12,13 +14,28 @@ from gpulint.syntax.limits import check_limits
 from gpulint.syntax.outline import Outline, outline_of, words_in
 
 _ROOT_MARKERS = frozenset({"pyproject.toml", ".git", ".hg"})
+_PACKAGE = f"{os.sep}__init__.py"
 _SCRIPT_FOLDERS = ("scripts", "tools", "bin", "src")
 # A copy of one of these in the project is still the library that the tables describe.
 _INSTALLED = sys.stdlib_module_names | {"torch", "numpy", "mindspore", "onmt", "eole", "tqdm"}
 _RUNS = re.compile(r"(?:if\s*\(?\s*(?:__name__|\"+\s*==\s*__name__)|for|while|with)\b|[\w.]+\(")
+_IMPORT = re.compile(r"import\b[ \t]*(?:\([^()]*\)|(?:.*\\\n)*.*)")
 _MAX_SCRIPTS = 6
 _MAX_LEVELS = 4
 _MAX_FOLDERS = 50
+
+
+_folder_of = lru_cache(maxsize=1024)(os.path.dirname)
+
+
+class Target(NamedTuple):
+    """Where an import leads; see `Project.resolve` and `Project.modules_of`."""
+
+    chain: tuple[str, ...]
+    modules: tuple[str, ...]
+
+
+_ELSEWHERE = Target((), ())
 
 
 class Project:
@@ -67,6 +84,8 @@ class Project:
     def child(self, folder: str, name: str) -> str | None:
         """The file of the module `name` in a folder, or its folder if it has no `__init__.py`."""
         names = self.files.listing(folder)
+        if name not in names and f"{name}.py" not in names:
+            return None
         inner = os.path.join(folder, name)
         members = self.files.listing(inner) if name in names else frozenset()
         if "__init__.py" in members:
@@ -76,17 +95,39 @@ class Project:
         return inner if members else None
 
     def submodule(self, module: str, name: str) -> str | None:
-        if os.path.basename(module) == "__init__.py":
-            return self.child(os.path.dirname(module), name)
+        if module.endswith(_PACKAGE):
+            return self.child(_folder_of(module), name)
         return None if module.endswith(".py") else self.child(module, name)
 
     def resolve(self, imported: Import, importer: str) -> tuple[str, ...]:
         """The modules along the dotted path of `imported.module`; none if it is installed."""
+        return self.target(imported, importer).chain
+
+    def modules_of(self, imported: Import, importer: str) -> tuple[str, ...]:
+        """The modules that an import runs, including a submodule that it names."""
+        return self.target(imported, importer).modules
+
+    def target(self, imported: Import, importer: str) -> Target:
         if not imported.level and imported.module.partition(".")[0] in _INSTALLED:
-            return ()
-        folder = os.path.dirname(importer)
-        key = "import", folder, imported.level, imported.module, imported.name
-        return self.files.remember(key, lambda: self._resolve(imported, folder))
+            return _ELSEWHERE
+
+        def find() -> Target:
+            chain = self._resolve(imported, folder)
+            inner = self.submodule(chain[-1], imported.name) if chain and imported.name else None
+            return Target(chain, (*chain, inner) if inner else chain)
+
+        folder = _folder_of(importer)
+        return self.files.remember((imported, folder), find)
+
+    def targets(self, path: str) -> dict[Import, Target]:
+        """The imports anywhere in this file that lead to the project's own modules."""
+
+        def collect() -> dict[Import, Target]:
+            outline = self.module_outline(path) if path.endswith(".py") else self.outline(path)
+            found = {each: self.target(each, path) for each in (outline.imports if outline else ())}
+            return {imported: target for imported, target in found.items() if target.chain}
+
+        return self.files.remember(("targets", path), collect)
 
     def _resolve(self, imported: Import, folder: str) -> tuple[str, ...]:
         names = imported.module.split(".") if imported.module else []
@@ -125,21 +166,10 @@ class Project:
         """The project files that this one imports anywhere in it."""
 
         def collect() -> tuple[str, ...]:
-            outline = self.module_outline(path) if path.endswith(".py") else self.outline(path)
-            found = [
-                module
-                for imported in (outline.imports if outline else ())
-                for module in self.modules_of(imported, path)
-            ]
+            found = [module for target in self.targets(path).values() for module in target.modules]
             return tuple(dict.fromkeys(m for m in found if m.endswith(".py") and m != path))
 
         return self.files.remember(("imported", path), collect)
-
-    def modules_of(self, imported: Import, importer: str) -> tuple[str, ...]:
-        """The modules that an import runs, including a submodule that it names."""
-        chain = self.resolve(imported, importer)
-        inner = self.submodule(chain[-1], imported.name) if chain and imported.name else None
-        return (*chain, inner) if inner else chain
 
     def reachable(self, path: str) -> Iterator[str]:
         """The file and all that it imports, however indirectly, nearest first."""
@@ -160,26 +190,40 @@ class Project:
             names = self.files.listing(folder)
             inner = [n for n in sorted(names) if ("." not in n if widely else n in _SCRIPT_FOLDERS)]
             for at in (folder, *(os.path.join(folder, name) for name in inner[:_MAX_FOLDERS])):
-                for name in sorted(n for n in self.files.listing(at) if n.endswith(endings)):
-                    if (other := os.path.join(at, name)) != path:
-                        yield other
+                yield from (x for x in self._code_in(at) if x != path and x.endswith(endings))
+
+    def _code_in(self, folder: str) -> list[str]:
+        def collect() -> list[str]:
+            names = (name for name in self.files.listing(folder) if name.endswith((".py", ".ipynb")))
+            return [os.path.join(folder, name) for name in sorted(names)]
+
+        return self.files.remember(("code", folder), collect)
 
     def importers(self, path: str) -> list[str]:
         """The nearby files that import this one directly."""
         stem = os.path.basename(path.removesuffix(".py").removesuffix(f"{os.sep}__init__"))
-        statement = re.compile(rf"\b(?:from|import)\b[^\n]*\b{re.escape(stem)}\b")
 
         def imports_it(other: str) -> bool:
             try:
-                text = self.files.source(other).text
-                is_named = stem in text and statement.search(text)
-                return bool(is_named) and path in self.imported_files(other)
+                return stem in self._imported_words(other) and path in self.imported_files(other)
             except SourceError:
                 return False
 
         is_importable = path.endswith(".py") and stem.isidentifier()
-        others = dict.fromkeys(self.neighbours(path, widely=True)) if is_importable else ()
-        return self.files.remember(("importers", path), lambda: list(filter(imports_it, others)))
+        others = self.neighbours(path, widely=True) if is_importable else ()
+        return self.files.remember(
+            ("importers", path), lambda: list(filter(imports_it, dict.fromkeys(others)))
+        )
+
+    def _imported_words(self, path: str) -> frozenset[str]:
+        """The words of what looks like an import, which is quicker to find than the outline."""
+
+        def collect() -> frozenset[str]:
+            text = self.files.source(path).text
+            found = (text[text.rfind("\n", 0, m.start()) + 1 : m.end()] for m in _IMPORT.finditer(text))
+            return words_in(" ".join(found))
+
+        return self.files.remember(("imported words", path), collect)
 
     def names_imported_from(self, path: str) -> set[str] | None:
         """The names that importers may take from this file; None if nothing imports it."""

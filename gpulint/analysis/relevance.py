@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from gpulint.analysis.project import Project
@@ -59,18 +59,20 @@ class Relevance:
         return Triggers(trigger for interest in armed for trigger in interest.triggers)
 
     def matters(self, piece: Piece, hops: int = _MAX_HOPS) -> bool:
-        def decide() -> bool:
-            outline = self._project.outline(piece.outline.path)  # so the answer goes with its file
-            return self._names_matter(outline, piece.words - {piece.name}, hops - 1)
+        if piece.triggered and piece.kind != "class":
+            return True
+        return self._project.files.remember((piece, hops), partial(self._decide, piece, hops))
 
-        files = self._project.files
-        if any(member.name == "forward" for member in piece.members) and "Cell" not in piece.words:
-            return files.remember((piece, hops), lambda: self._network_matters(piece, hops))
-        return self.is_triggered(piece) or (hops > 0 and files.remember((piece, hops), decide))
+    def _decide(self, piece: Piece, hops: int) -> bool:
+        outline = self._project.outline(piece.outline.path)  # so the answer goes with its file
+        if piece.kind == "class" and _is_network(piece):
+            return self._network_matters(outline, piece, hops)
+        return self.is_triggered(piece) or (
+            hops > 0 and self._names_matter(outline, piece.words - {piece.name}, hops - 1)
+        )
 
-    def _network_matters(self, piece: Piece, hops: int) -> bool:
+    def _network_matters(self, outline: Outline, piece: Piece, hops: int) -> bool:
         """Its other methods, such as one that loads weights, matter only to who calls them."""
-        outline = self._project.outline(piece.outline.path)
         bases = words_in(piece.heading) - {piece.name}
         return any(self.matters(member, hops) for member in _core_of(piece)) or (
             hops > 0 and self._names_matter(outline, bases, hops - 1)
@@ -96,8 +98,8 @@ class Relevance:
         self, outline: Outline, imported: Import, words: frozenset[str], depth: int
     ) -> Iterator[Piece]:
         project = self._project
-        modules = project.modules_of(imported, outline.path)
-        if imported.name not in ("", "*") and modules == project.resolve(imported, outline.path):
+        chain, modules = project.target(imported, outline.path)
+        if imported.name not in ("", "*") and modules == chain:
             words = frozenset({imported.name})
         elif imported.name == "*":
             words = words.difference(self._bindings(outline))
@@ -112,9 +114,8 @@ class Relevance:
             for piece in outline.pieces:
                 if piece.kind in ("function", "class", "assignment"):
                     bindings.setdefault(piece.name, []).append(piece)
-            for imported in outline.imports:
-                if self._project.resolve(imported, outline.path):
-                    bindings.setdefault(imported.binds, []).append(imported)
+            for imported in self._project.targets(outline.path):
+                bindings.setdefault(imported.binds, []).append(imported)
             return bindings
 
         return self._project.files.remember(("bindings", outline.path), collect)
@@ -134,14 +135,24 @@ class Relevance:
         return self._project.files.remember(("acts", path, hops), decide)
 
     def _imported_at_top(self, outline: Outline) -> list[str]:
-        imports = (x for piece in outline.pieces if piece.kind == "import" for x in piece.imports)
-        modules = (m for x in imports for m in self._project.modules_of(x, outline.path)[-1:])
-        return list(dict.fromkeys(modules))
+        targets = self._project.targets(outline.path)
+        imports = [x for piece in outline.import_pieces for x in piece.imports] if targets else []
+        return list(dict.fromkeys(targets[x].modules[-1] for x in imports if x in targets))
+
+    def run_when_defined(self, pieces: list[Piece]) -> frozenset[Piece]:
+        """Those definitions and assignments of a module or class that cannot wait to be read."""
+
+        def collect() -> frozenset[Piece]:
+            self._project.outline(pieces[0].outline.path)  # so the answer goes with its file
+            return frozenset(x for x in pieces if x.kind != "other" and self.runs_when_defined(x))
+
+        key = pieces and (type(self), pieces[0])
+        return self._project.files.remember(key, collect) if key else frozenset()
 
     def runs_when_defined(self, piece: Piece, hops: int = _ASSIGNMENT_HOPS) -> bool:
         """Whether reaching this statement, not calling what it defines, does what matters."""
         if piece.kind == "function":
-            return "(" in piece.heading.partition("=")[2] and self._has_trigger(piece.heading)
+            return piece.calls_in_heading and self._has_trigger(piece.heading)
         if piece.kind == "class":
             return any(self.runs_when_defined(member, 0) for member in piece.members)
         sets_variable = piece.kind == "other" and _SETS_ENVIRONMENT.search(piece.code)
@@ -160,6 +171,10 @@ class Relevance:
             or any(self.matters(p, _ASSIGNMENT_HOPS) for p in pieces if p.kind == "assignment")
             or (is_script and any(map(self.acts_on_import, self._imported_at_top(outline))))
         )
+
+
+def _is_network(cls: Piece) -> bool:
+    return any(member.name == "forward" for member in cls.members) and "Cell" not in cls.words
 
 
 def _core_of(network: Piece) -> list[Piece]:

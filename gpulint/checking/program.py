@@ -1,8 +1,10 @@
 """Checks one file as the start of a program. This is the unit of work and of caching."""
 
+import sys
+
 from gpulint.analysis.project import Project
 from gpulint.findings import Finding
-from gpulint.ruleset.registry import all_rules, file_words, library_words
+from gpulint.ruleset.registry import all_rules, file_words, library_words, rules_for
 from gpulint.sources.languages import language_of
 from gpulint.sources.source import Source
 from gpulint.syntax.limits import room_to_recurse
@@ -27,13 +29,12 @@ def check_program(
     if source.language not in ("python", "notebook"):
         return _check_source(source, project)
     outline = project.outline(path)
-    if not parsed:
-        check_grammar(outline)
-    words = library_words()
-    if gate and not any(project.mentions(module, words) for module in project.reachable(path)):
-        return []
-    with room_to_recurse():
-        return _check_source(source, project) + _check_python(outline, project, gate=gate)
+    try:
+        return _check_outline(outline, project, gate=gate)
+    finally:
+        # Last, because only what the analysis has left unparsed needs it.
+        if not parsed and sys.exc_info()[0] is not KeyboardInterrupt:
+            check_grammar(outline)
 
 
 def load_analysis() -> None:
@@ -44,13 +45,20 @@ def load_analysis() -> None:
     fill_tables()
 
 
+def _check_outline(outline: Outline, project: Project, *, gate: bool) -> list[Finding]:
+    modules, words = project.reachable(outline.path), library_words()
+    if gate and not any(project.mentions(module, words) for module in modules):
+        return []
+    with room_to_recurse():
+        return _check_source(outline.source, project) + _check_python(outline, project, gate=gate)
+
+
 def _check_source(source: Source, project: Project) -> list[Finding]:
     findings = []
-    for rule_type in all_rules():
-        if source.language in rule_type.languages:
-            rule = rule_type(project)
-            rule.check_source(source)
-            findings += rule.findings
+    for rule_type in rules_for(source.language):
+        rule = rule_type(project)
+        rule.check_source(source)
+        findings += rule.findings
     return findings
 
 

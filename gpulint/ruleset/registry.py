@@ -51,6 +51,12 @@ def all_rules() -> tuple[type[Rule], ...]:
     return tuple(rules[code] for code in sorted(rules))
 
 
+@cache
+def rules_for(language: str) -> tuple[type[Rule], ...]:
+    """Those that check the text of such a file."""
+    return tuple(rule for rule in all_rules() if language in rule.languages)
+
+
 def _modules(package: ModuleType) -> list[ModuleType]:
     found = pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
     return [importlib.import_module(module.name) for module in found]

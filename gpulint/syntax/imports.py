@@ -1,6 +1,7 @@
 """Reads import statements from text, so that following imports needs no parser."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 _STATEMENT = re.compile(r"\s*(?:lazy\s+)?(?:from\b\s*(\.*)\s*([\w.]*?)\s*)?\bimport\b([^;]*)")
@@ -24,7 +25,8 @@ class Import(NamedTuple):
         return ".".join(filter(None, (self.module, self.name)))
 
 
-def read_imports(line: str) -> list[Import]:
+@lru_cache(maxsize=1 << 12)
+def read_imports(line: str) -> tuple[Import, ...]:
     """The names that one logical line without comments imports."""
     imports = []
     for statement in line.replace("\\\n", " ").split(";"):
@@ -36,4 +38,4 @@ def read_imports(line: str) -> list[Import]:
                 else Import(len(dots), module, name, alias)
                 for name, alias in _NAME.findall(names)
             ]
-    return imports
+    return tuple(imports)

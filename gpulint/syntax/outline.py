@@ -181,6 +181,8 @@ class Piece:
             is_single = not has_block and skeleton.find(";", head.code, head.end) < 0
             if kind == "function" or (has_block if kind == "class" else is_single):
                 self.kind, self.name = kind, match[kind]
+        self.calls_in_heading = self.kind == "function" and "(" in self.heading.partition("=")[2]
+        """Whether a default of the function may be computed by a call."""
 
     @property
     def code(self) -> str:
@@ -208,14 +210,20 @@ class Piece:
     def words(self) -> frozenset[str]:
         return words_in(self.code)
 
-    @cached_property
-    def imports(self) -> list[Import]:
+    @property
+    def imports(self) -> tuple[Import, ...]:
         return read_imports(self.outline.skeleton[self.lines[0].code : self.end])
 
     @cached_property
     def members(self) -> list[Piece]:
         """The statements of a class body."""
         return _group(self.outline, self.lines[self._head + 1 :]) if self.kind == "class" else []
+
+    def parsed_parts(self) -> list[Piece]:
+        """Itself if it has been parsed, or for a class, such members."""
+        if self.kind == "class":
+            return [part for member in vars(self).get("members", ()) for part in member.parsed_parts()]
+        return [self] if "tree" in vars(self) else []
 
     @cached_property
     def tree(self) -> Tree:

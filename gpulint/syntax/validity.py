@@ -3,14 +3,17 @@
 import re
 import symtable
 import warnings
+from collections.abc import Iterator
 
 from gpulint.findings import Position
 from gpulint.sources.source import Source, SourceError
 from gpulint.syntax.limits import check_limits
 from gpulint.syntax.outline import Outline, Piece
 
-_MAX_AT_ONCE = 300_000
-"""Python's parser needs up to 200 bytes for each character, so larger files go piece by piece."""
+_AT_ONCE = 10_000
+"""Python's parser needs up to 200 bytes for each character, and is quickest in memory it reuses."""
+_PARSE_ONLY = "from __future__ import braces\n"
+"""Python refuses this once it has parsed all that follows, and before it does anything else."""
 
 # These are searched in the skeleton, and match no Python 3.
 _PYTHON_2 = r"""(?mx)
@@ -35,21 +38,46 @@ def check_syntax(source: Source) -> None:
 
 
 def check_grammar(outline: Outline) -> None:
-    """For an outline within the limits."""
+    """For an outline within the limits. What LibCST has parsed by now is not parsed again."""
     source, code = outline.source, outline.python
-    if len(code) <= _MAX_AT_ONCE and _objection(source.python) is None:
-        return
     if "\0" in code:
         raise SourceError("it contains a NUL byte", source.position(code.index("\0")))
-    start = 0
-    for piece in outline.pieces:
-        end = len(code) if piece is outline.pieces[-1] else piece.end
+    if all(map(_python_parses, _unparsed(outline))):
+        return
+    for piece, start, end in _stretches(outline):
         text = code[start:end]
-        if not piece.is_oversized and _objection(text) and not _libcst_parses(text):
+        if not (piece.is_oversized or _python_parses(text) or _libcst_parses(text)):
             # With its rows as in the file, since messages mention them.
             error = _objection("\n" * code.count("\n", 0, start) + text)
             raise _refusal(piece, error or SyntaxError("invalid syntax"))
+
+
+def _stretches(outline: Outline) -> Iterator[tuple[Piece, int, int]]:
+    """Each statement with what precedes it, so that they cover the file."""
+    start = 0
+    for piece in outline.pieces:
+        end = len(outline.python) if piece is outline.pieces[-1] else piece.end
+        yield piece, start, end
         start = end
+
+
+def _unparsed(outline: Outline) -> Iterator[str]:
+    """The file in portions, with `pass` for each statement that has a tree."""
+    code, portion = outline.python, ""
+    for piece, start, end in _stretches(outline):
+        for parsed in piece.parsed_parts():
+            portion += f"{code[start : parsed.lines[0].code]}pass\n"
+            start = parsed.end
+        portion += "" if piece.is_oversized else code[start:end]
+        if len(portion) > _AT_ONCE:
+            yield portion
+            portion = ""
+    yield portion
+
+
+def _python_parses(code: str) -> bool:
+    error = _objection(_PARSE_ONLY + code)
+    return error is None or error.msg == "not a chance"
 
 
 def _objection(code: str) -> SyntaxError | None:

@@ -65,29 +65,30 @@ def _call_each(run: Run, callee: Choice, event: Call, node: cst.CSTNode) -> Valu
     before, after = run.guard, run.guard
     results: list[tuple[Guard, Value]] = []
     for when, arm in callee.arms:
-        run.guard = guard = before & when
-        if guard:
+        run.guard = guard = before.both(when)
+        if guard is not NEVER:
             results.append((when, call(run, arm, event.copy(), node)))
-            after &= ALWAYS if run.guard is guard else ~guard | run.guard
+            if run.guard is not guard:
+                after &= ~guard | run.guard
     run.guard = proven(before, after)
     return tables.merged(results)
 
 
 def _call_object(run: Run, callee: Value, event: Call, node: cst.CSTNode) -> Value:
-    is_method = type(callee) is Object and callee.kind == "" and callee.is_attribute
-    if type(callee) is Object and is_method:
-        event.receiver, name = callee.owner, f".{callee.label}"
-        if callee.label == "__init__" and type(instance := callee.owner) is Object:
-            classes.initialise_library(run, instance, event, node)
-            return NONE
-    else:
-        event.receiver, name = callee, ".__call__"
-    run.record(event, name, node)
-    for used in {callee, event.receiver}:
-        if type(used) is Object:
-            used.original.uses.append(event)
-    is_instance = type(callee) is Object and not is_method
-    result = call_member(run, callee, "__call__", event) if is_instance else None
+    if type(callee) is Object and callee.is_attribute and callee.kind == "":
+        event.receiver = owner = callee.owner
+        if type(owner) is Object:
+            if callee.label == "__init__":
+                classes.initialise_library(run, owner, event, node)
+                return NONE
+            owner.original.uses.append(event)
+        callee.original.uses.append(event)
+        return tables.call_method(run, run.record(event, f".{callee.label}", node))
+    event.receiver, result = callee, None
+    run.record(event, ".__call__", node)
+    if type(callee) is Object:
+        callee.original.uses.append(event)
+        result = call_member(run, callee, "__call__", event) if callee.cls else None
     return result or tables.call_method(run, event)
 
 
@@ -162,8 +163,8 @@ def run_body(
             statements.execute_block(run, function.node.body)
             scope.returns.append((run.guard, NONE))
         event.followed = True
-        result = choose([(when, value) for when, value in scope.returns if when])
-        after = run.guard | scope.returned
+        result = _returned(scope.returns)
+        after = run.guard.either(scope.returned)
     except (TangledError, RecursionError):
         result, after = unknown(), NEVER
     run.active.discard(function.where)
@@ -176,6 +177,12 @@ def run_body(
     return result
 
 
+def _returned(returns: list[tuple[Guard, Value]]) -> Value:
+    reached = [way for way in returns if way[0] is not NEVER]
+    is_plain = len(reached) == 1 and type(reached[0][1]) is not Choice
+    return reached[0][1] if is_plain else choose(reached)
+
+
 def _bind(run: Run, function: Function, event: Call, receiver: Value | None) -> None:
     parameters, names = function.node.params, run.scope.names
     positional = [*parameters.posonly_params, *parameters.params]
@@ -184,11 +191,8 @@ def _bind(run: Run, function: Function, event: Call, receiver: Value | None) -> 
         names[positional.pop(0).name.value] = receiver
     elif receiver is not None:
         extra = [receiver, *extra]
-    positions = [*range(len(positional)), *[None] * len(parameters.kwonly_params)]
-    for position, parameter in zip(
-        positions, [*positional, *parameters.kwonly_params], strict=True
-    ):
-        name = parameter.name.value
+    for index, parameter in enumerate((*positional, *parameters.kwonly_params)):
+        name, position = parameter.name.value, index if index < len(positional) else None
         value = event.given(position, name)
         if value is MISSING or type(value) is Choice:
             is_open = event.more_keywords or (event.more_args and position is not None)
@@ -198,7 +202,7 @@ def _bind(run: Run, function: Function, event: Call, receiver: Value | None) -> 
                 default = default_of(run, function, parameter)
             value = with_default(value, default, run.guard)
         names[name] = value
-    if isinstance(parameters.star_arg, cst.Param):
+    if type(parameters.star_arg) is cst.Param:
         rest = [(ALWAYS, unknown())] if event.more_args else []
         names[parameters.star_arg.name.value] = run.new_seq("tuple", extra, list(rest))
     if parameters.star_kwarg:

@@ -11,7 +11,7 @@ import libcst as cst
 
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Branch, Call
-from gpulint.analysis.guards import ALWAYS, Guard
+from gpulint.analysis.guards import ALWAYS, NEVER, Guard
 from gpulint.analysis.interpreter import calls, iteration, loops, members, names, statements
 from gpulint.analysis.interpreter.operators import bounded, compare, fold, negate, truth
 from gpulint.analysis.interpreter.run import Run
@@ -20,6 +20,7 @@ from gpulint.analysis.values import (
     CLOCK,
     MISSING,
     NONE,
+    Choice,
     Const,
     Device,
     Object,
@@ -64,6 +65,8 @@ _COMPARISONS: dict[type[cst.CSTNode], tuple[str, bool]] = {
 
 
 def evaluate(run: Run, node: cst.CSTNode) -> Value:
+    if type(node) is cst.Name and node.value not in _KEYWORDS:  # half of all expressions
+        return names.look_up(run, node.value)
     return _EVALUATORS.get(type(node), _unknown)(run, node)
 
 
@@ -78,8 +81,8 @@ def condition(run: Run, node: cst.CSTNode, value: Value | None = None) -> Guard:
 def under(run: Run, guard: Guard, node: cst.CSTNode) -> Value:
     """Evaluates a part of an expression that is reached only where `guard` holds."""
     before = run.guard
-    run.guard = before & guard
-    value = evaluate(run, node) if run.guard else MISSING
+    run.guard = before.both(guard)
+    value = MISSING if run.guard is NEVER else evaluate(run, node)
     run.guard = before
     return value
 
@@ -96,11 +99,11 @@ def arithmetic(run: Run, operation: cst.CSTNode, *operands: Value) -> Value:
         if name == "MatrixMultiply":
             run.record(Call(list(operands), {}), "<matmul>", run.statement).result = result
         return result
-    is_text = any(x.kind == "str" or (type(x) is Const and type(x.value) is str) for x in operands)
-    kind = "str" if is_text and name in ("Add", "Modulo") else ""
-    if all(x.kind == "number" or (type(x) is Const and not is_text) for x in operands):
-        kind = "number"
-    if name == "Subtract" and all(x.traits & CLOCK for x in operands):
+    kinds = {("str" if type(x.value) is str else "number") if type(x) is Const else x.kind for x in operands}
+    kind = "number" if kinds == {"number"} else ""
+    if "str" in kinds and name in ("Add", "Modulo"):
+        kind = "str"
+    if name == "Subtract" and operands[0].traits & operands[1].traits & CLOCK:
         interval = run.record(Call(list(operands), {}), "<interval>", run.statement)
         interval.result = Object(kind, 0, operands)
         return interval.result
@@ -111,6 +114,9 @@ def arithmetic(run: Run, operation: cst.CSTNode, *operands: Value) -> Value:
 
 def text_of(run: Run, value: Value) -> Value:
     """What `str()` would be given: a device is replaced by its name."""
+
+    if type(value) is not Device and type(value) is not Choice:
+        return value
 
     def spell(arm: Value) -> Value:
         if type(arm) is not Device:
@@ -125,10 +131,8 @@ def _unknown(run: Run, node: cst.CSTNode) -> Value:
     return unknown()
 
 
-def _name(run: Run, node: cst.Name) -> Value:
-    if node.value in _KEYWORDS:
-        return Const(_KEYWORDS[node.value], 0, run.place(node))
-    return names.look_up(run, node.value)
+def _keyword(run: Run, node: cst.Name) -> Value:
+    return Const(_KEYWORDS[node.value], 0, run.place(node))
 
 
 def _number(run: Run, node: cst.Integer | cst.Float) -> Value:
@@ -167,10 +171,10 @@ def _concatenation(run: Run, node: cst.ConcatenatedString) -> Value:
 def _formatted(run: Run, node: cst.FormattedString) -> Value:
     parts: list[Value] = []
     for part in node.parts:
-        if isinstance(part, cst.FormattedStringExpression):
+        if type(part) is cst.FormattedStringExpression:
             value = text_of(run, evaluate(run, part.expression))
             parts.append(Object("str", 0, [value]) if part.format_spec else value)
-        elif isinstance(part, cst.FormattedStringText):
+        elif type(part) is cst.FormattedStringText:
             parts.append(Const(part.value))
     return _joined(run, node, parts)
 
@@ -182,12 +186,12 @@ def _attribute(run: Run, node: cst.Attribute) -> Value:
 def subscript_key(run: Run, node: cst.Subscript) -> Value:
     keys: list[Value] = []
     for element in node.slice:
-        part = element.slice
-        if isinstance(part, cst.Slice):
+        part: Any = element.slice
+        if type(part) is cst.Slice:
             bounds = (part.lower, part.upper, part.step)
             keys.append(Seq("slice", [evaluate(run, x) if x else NONE for x in bounds]))
         else:
-            keys.append(evaluate(run, cst.ensure_type(part, cst.Index).value))
+            keys.append(evaluate(run, part.value))
     return keys[0] if len(keys) == 1 else Seq("tuple", keys)
 
 
@@ -274,7 +278,7 @@ def _conditional(run: Run, node: cst.IfExp) -> Value:
 
 
 def _branches(run: Run, holds: Guard, yes: Value, no: Value) -> Value:
-    return choose([arm for arm in ((holds, yes), (~holds, no)) if arm[0] & run.guard])
+    return choose([arm for arm in ((holds, yes), (~holds, no)) if arm[0].meets(run.guard)])
 
 
 def _comparison(run: Run, node: cst.Comparison) -> Value:
@@ -320,7 +324,7 @@ def _yield(run: Run, node: cst.Yield) -> Value:
 
 
 _EVALUATORS: dict[type[cst.CSTNode], Callable[[Run, Any], Value]] = {
-    cst.Name: _name,
+    cst.Name: _keyword,
     cst.Integer: _number,
     cst.Float: _number,
     cst.SimpleString: _string,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
 import libcst as cst
 
@@ -22,7 +23,7 @@ _MAX_REPEATS = 8
 def run_for(run: Run, node: cst.For) -> None:
     iterable = expressions.evaluate(run, node.iter)
     block = node.body.body
-    is_simple = len(block) <= 2 and not any(isinstance(s, (cst.For, cst.While)) for s in block)
+    is_simple = len(block) <= 2 and {cst.For, cst.While}.isdisjoint(map(type, block))
 
     def body(element: Value) -> None:
         run.statement = node
@@ -50,12 +51,12 @@ def _repeat(
     loop.unrolled = not seq.rest and 0 < count <= limit and run.repeats <= _MAX_REPEATS
     passes = list(seq.items) if loop.unrolled else [iteration.one_of(seq)]
     loop.element = passes[0]
-    if not loop.unrolled and isinstance(node, cst.For):
+    if not loop.unrolled and type(node) is cst.For:
         _forget_constants(run, node)
     before, repeats = run.guard, run.repeats
     if not seq.contents:
         run.guard &= Test("opaque").holds
-    skipped = before & ~run.guard
+    skipped = NEVER if run.guard is before else before & ~run.guard
     run.repeats *= len(passes)
     _walk(run, run.record(loop, "for", node), [lambda x=x: body(x) for x in passes])  # type: ignore[misc]
     run.repeats = repeats
@@ -98,22 +99,26 @@ def _forget_constants(run: Run, node: cst.For | cst.While) -> None:
     """A constant that the body rebinds has its value only in the first pass."""
     variables = run.scope.names
     first_pass = None
-    constants = [name for name, value in variables.items() if type(value) is Const]
-    for name in _assigned(node.body) if constants else ():
+    for name in _assigned(node.body) if Const in map(type, variables.values()) else ():
         if type(value := variables.get(name)) is Const:
             first_pass = first_pass or Test("data").holds
             variables[name] = either(first_pass, value, Object("", 0, [value]))
 
 
-def _assigned(block: cst.CSTNode | None) -> Iterator[str]:
-    if type(block) is cst.Assign:
-        for target in block.targets:
-            yield from target_names(target.target)
-    elif block is not None and type(block) not in (cst.FunctionDef, cst.ClassDef):
-        body = getattr(block, "body", ())
-        for part in body if isinstance(body, (list, tuple)) else (body,):
-            yield from _assigned(part)
-        yield from _assigned(getattr(block, "orelse", None))
+def _assigned(block: cst.CSTNode) -> list[str]:
+    assigned: list[str] = []
+    pending: list[Any] = [block]
+    while pending:
+        node = pending.pop()
+        if type(node) is cst.SimpleStatementLine or type(node) is cst.SimpleStatementSuite:
+            for part in node.body:
+                for target in part.targets if type(part) is cst.Assign else ():
+                    assigned += target_names(target.target)
+        elif type(node) is cst.IndentedBlock:
+            pending += node.body
+        elif node is not None and type(node) not in (cst.FunctionDef, cst.ClassDef):
+            pending += getattr(node, "body", None), getattr(node, "orelse", None)
+    return assigned
 
 
 def comprehension(

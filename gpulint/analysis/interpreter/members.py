@@ -36,19 +36,19 @@ from gpulint.analysis.values import (
 
 
 def attribute(run: Run, base: Value, name: str, node: cst.CSTNode | None) -> Value:
+    if type(base) is Object:
+        return _object_attribute(run, base, name, node)
     if type(base) is Ref:
         ref = tables.reference(f"{base.written}.{name}")
         if node is not None and "._" in base.name:
             run.record(Mention(ref.name), "<mention>", node)
         is_located = name in tables.LOCATED_NAMES
         return Ref(ref.name, ref.written, run.place(node)) if node and is_located else ref
-    if type(base) is Object:
-        return _object_attribute(run, base, name, node)
     if type(base) is Choice:
         before, results = run.guard, []
         for when, arm in base.arms:
-            run.guard = before & when
-            if run.guard:
+            run.guard = before.both(when)
+            if run.guard is not NEVER:
                 results.append((when, attribute(run, arm, name, node)))
         run.guard = before
         return choose(results)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from functools import partial
+from functools import lru_cache, partial
 
 import libcst as cst
 
 from gpulint.analysis.definitions import Function, Lazy, Module, Scope
 from gpulint.analysis.events import Load
-from gpulint.analysis.guards import TangledError, renew_budget
+from gpulint.analysis.guards import NEVER, TangledError, renew_budget
 from gpulint.analysis.interpreter import classes, expressions, members, names, statements
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries.tables import exported_by, reference
+from gpulint.analysis.project import Target
 from gpulint.analysis.relevance import is_main_guard
 from gpulint.analysis.values import Const, Ref, Value, unknown
 from gpulint.syntax.imports import Import
@@ -28,32 +29,29 @@ def run_pieces(run: Run, pieces: list[Piece]) -> None:
     """Whatever merely defines a name is left unparsed until the name is read."""
     scope = run.scope
     is_script = scope is run.entry.scope
+    active = run.relevance.run_when_defined(pieces)
+    targets, hops = run.project.targets(scope.module.path), _hops_to_load(run)
     for piece in pieces:
-        if not run.guard:
+        if run.guard is NEVER:
             return
         kind = piece.kind
         if kind == "import":
             for imported in piece.imports:
-                bind_import(run, imported, piece)
+                _bind_import(run, imported, targets.get(imported), hops, piece)
+        elif kind == "function" and not (piece.decorated or piece.calls_in_heading):
+            names.bind(run, piece.name, Function(piece.name, piece, scope, run.guard))
         elif kind == "text" or (kind == "other" and not is_script and is_main_guard(piece)):
             continue
-        elif kind == "other" or (kind == "assignment" and _is_eager(run, piece, is_script)):
-            _execute(run, piece)
-        elif kind == "function" and not (piece.decorated or "(" in piece.heading.partition("=")[2]):
-            names.bind(run, piece.name, Function(piece.name, piece, scope, run.guard))
         else:
+            is_eager = piece in active or piece.name in scope.names
+            is_short = is_script and piece.end - piece.start < _MAX_EAGER_TEXT
+            if kind == "other" or (kind == "assignment" and (is_eager or is_short)):
+                _execute(run, piece)
+                continue
             lazy = Lazy(partial(_define, run, piece, scope), run.guard, run.context)
-            if piece.name in scope.names or run.relevance.runs_when_defined(piece):
+            if is_eager:
                 run.forced(lazy)
             names.bind(run, piece.name, lazy)
-
-
-def _is_eager(run: Run, piece: Piece, is_script: bool) -> bool:
-    return (
-        (is_script and piece.end - piece.start < _MAX_EAGER_TEXT)
-        or piece.name in run.scope.names
-        or run.relevance.runs_when_defined(piece)
-    )
 
 
 def _execute(run: Run, piece: Piece) -> None:
@@ -81,39 +79,46 @@ def _define(run: Run, piece: Piece, scope: Scope) -> Value:
     return unknown()
 
 
-def bind_import(run: Run, imported: Import, piece: Piece | None = None) -> None:
+def bind_import(run: Run, imported: Import) -> None:
+    """For an import inside a parsed statement."""
+    target = run.project.target(imported, run.scope.module.path)
+    _bind_import(run, imported, target if target.chain else None, _hops_to_load(run), None)
+
+
+def _bind_import(
+    run: Run, imported: Import, target: Target | None, hops: int, piece: Piece | None
+) -> None:
     """`piece` is the import statement if it has not been parsed."""
-    importer = run.scope.module.path
-    chain = run.project.resolve(imported, importer)
+    _, _, name, alias = imported
     value: Value
-    if not chain:
-        path = imported.dotted if imported.alias or imported.name else imported.binds
-        value = unknown() if imported.level else reference(path.removesuffix(".*"))
+    if target is None:
+        value = unknown() if imported.level else _library(imported)
     else:
-        named = module_at(run, run.project.modules_of(imported, importer)[-1])
-        if not named.started and _is_worth_loading(run, named):
+        named = module_at(run, target.modules[-1])
+        # Otherwise it is walked when one of its names is read. So is all that it imports then.
+        if hops >= 0 and not named.started and run.relevance.acts_on_import(named.path, hops):
             _load_now(run, named, piece)
-        module = module_at(run, chain[-1] if imported.alias or imported.name else chain[0])
-        value = module
-        if imported.name not in ("", "*"):
-            value = Lazy(partial(member, run, module, imported.name), run.guard, run.context)
-    if imported.name == "*":
+        value = module = module_at(run, target.chain[-1 if alias or name else 0])
+        if name not in ("", "*"):
+            value = Lazy(partial(member, run, module, name), run.guard, run.context)
+    if name == "*":
         run.scope.module.stars.append(value)
     else:
-        names.bind(run, imported.binds, value)
+        names.bind(run, alias or name or imported.binds, value)
 
 
-def _is_worth_loading(run: Run, module: Module) -> bool:
-    """Otherwise it is walked when one of its names is read. So is all that it imports then."""
-    loads = [caller for caller in run.context.callers if isinstance(caller, Load)]
+@lru_cache(maxsize=1 << 12)
+def _library(imported: Import) -> Ref:
+    path = imported.dotted if imported.alias or imported.name else imported.binds
+    return reference(path.removesuffix(".*"))
+
+
+def _hops_to_load(run: Run) -> int:
+    """How far an import that runs here is searched for code that acts; negative for not at all."""
+    loads = [caller.module_path for caller in run.context.callers if type(caller) is Load]
     importer = run.scope.module
-    is_on_time = (
-        importer is run.entry
-        or run.scope.function
-        or any(load.module_path == importer.path for load in loads)
-    )
-    hops = _MAX_LOAD_DEPTH - len(loads) - 1
-    return bool(is_on_time) and hops >= 0 and run.relevance.acts_on_import(module.path, hops)
+    is_on_time = importer is run.entry or run.scope.function or importer.path in loads
+    return _MAX_LOAD_DEPTH - len(loads) - 1 if is_on_time else -1
 
 
 def module_at(run: Run, path: str) -> Module:

@@ -20,7 +20,8 @@ def look_up(run: Run, name: str) -> Value:
         if type(value) is Ref or (type(value) is Object and not run.revealed):
             return value
         if value is not None:
-            return counted(run, name, run.settled(value))
+            value = run.settled(value)
+            return counted(run, name, value) if type(value) is Const else value
         scope = scope.parent
     module = run.scope.module
     if name in _BUILTINS:
@@ -45,12 +46,18 @@ def _all_unrolled(run: Run) -> bool:
     return all(loop.unrolled for loop in run.context.loops)
 
 
-def bind(run: Run, name: str, value: Value) -> None:
-    scope = run.scope.redirected.get(name, run.scope)
-    if type(value) is Lazy or (scope.owner and not scope.function):
+def bind(run: Run, name: str, value: Value) -> Scope:
+    """Gives the scope that has the variable."""
+    scope = run.scope
+    if scope.redirected:
+        scope = scope.redirected.get(name, scope)
+    if run.guard is scope.born or name not in scope.names:
+        scope.names[name] = value
+    elif type(value) is Lazy or (scope.owner and not scope.function):
         run.assign(scope.names, name, value, scope.born)
     else:
         run.rebind(scope, name, value)
+    return scope
 
 
 def declare(run: Run, name: str, *, is_global: bool) -> None:

@@ -105,10 +105,10 @@ class Run:
 
     def rebind(self, scope: Scope, name: str, value: Value) -> None:
         """`assign` for a variable. The paths are joined only if it is read where they meet."""
-        guard, born, old = self.guard, scope.born, scope.names.get(name)
+        guard, born, old = self.guard, scope.born, scope.names[name]
         if type(old) is Rebound and old.guard is guard:
             value = Rebound(guard, value, born, old.old)
-        elif guard is not born and old is not None and not born.implies(guard):
+        elif not born.implies(guard):
             is_deep = type(old) is Rebound and old.depth >= _MAX_REBINDINGS
             old = self.forced(old) if is_deep or type(old) is Lazy else old
             value = Rebound(guard, value, born, old)

@@ -35,12 +35,14 @@ def execute(run: Run, node: cst.CSTNode) -> None:
 
 
 def execute_block(run: Run, block: Any) -> None:
-    for statement in block.body:
+    for node in block.body:
         guard, context, scope = run.guard, run.context, run.scope
         if guard is NEVER:
             return
+        if type(node) is cst.SimpleStatementLine and len(node.body) == 1:
+            node = node.body[0]
         try:
-            execute(run, statement)
+            execute(run, node)
         except TangledError:  # what this one statement does stays unknown
             run.guard, run.context, run.scope = guard, context, scope
 
@@ -55,9 +57,8 @@ def execute_sometimes(run: Run, holds: Guard, block: cst.BaseSuite) -> None:
 def assign(run: Run, target: cst.CSTNode, value: Value, previous: Value | None = None) -> None:
     if type(target) is cst.Name:
         store = run.record(Store(None, value, previous), target.value, target)
-        store.is_global = run.scope.redirected.get(store.name, run.scope) is run.scope.module.scope
+        store.is_global = names.bind(run, target.value, value) is run.scope.module.scope
         store.in_function = run.scope.function is not None
-        names.bind(run, target.value, value)
     elif type(target) is cst.Attribute:
         owner = expressions.evaluate(run, target.value)
         run.record(Store(owner, value, previous), target.attr.value, target)
@@ -102,15 +103,20 @@ def _augmented(run: Run, node: cst.AugAssign) -> None:
 def _if(run: Run, node: cst.If) -> None:
     holds = expressions.condition(run, node.test)
     before, raises = run.guard, run.raises
-    run.guard = before & holds
+    run.guard = taken = before.both(holds)
     execute_block(run, node.body)
-    after_body, run.guard = run.guard, before & ~holds
-    if node.orelse and run.guard:
-        if isinstance(node.orelse, cst.If):
+    after_body = run.guard
+    if node.orelse is None and after_body is taken:
+        run.guard = before
+        return
+    run.guard = skipped = before.both(holds.negated())
+    if node.orelse and skipped is not NEVER:
+        if type(node.orelse) is cst.If:
             execute(run, node.orelse)
         else:
             execute_block(run, node.orelse.body)
-    run.guard |= after_body
+    goes_on = after_body is taken and run.guard is skipped
+    run.guard = before if goes_on else run.guard.either(after_body)
     if run.raises != raises:
         run.survive(before)
 

@@ -147,7 +147,7 @@ def result(call: Call, kind: str = "", traits: int = 0) -> Object:
     """A new object that the call computes from its receiver and arguments."""
     if call.instance is not None:
         return call.instance
-    sources = call.inputs if call.receiver is None else [call.receiver, *call.inputs]
+    sources = call.inputs if call.receiver is None else (call.receiver, *call.inputs)
     return Object(kind, traits, sources, call)
 
 
@@ -226,11 +226,13 @@ def device_among(values: Iterable[Value]) -> Value | None:
 
 
 def _computing_kind(values: Sequence[Value]) -> str:
-    kinds = {value.kind for value in values}
+    kinds = []
     for value in values:
-        if type(value) is Choice:
-            kinds.update(arm.kind for _, arm in value.arms)
-    return next((kind for kind in COMPUTING_KINDS if kind in kinds), "")
+        kinds += [arm.kind for _, arm in value.arms] if type(value) is Choice else (value.kind,)
+    for kind in COMPUTING_KINDS:
+        if kind in kinds:
+            return kind
+    return ""
 
 
 def computed_from(run: Run, operands: Sequence[Value], mark: str = "") -> Value | None:
@@ -268,7 +270,7 @@ def element_of(iterable: Object) -> Value:
 def merged(alternatives: list[tuple[Guard, Value]]) -> Value:
     """Like `choose`, but alternative tensors or unknowns become one, so they do not multiply."""
     value = choose(alternatives)
-    if type(value) is not Choice:
+    if type(value) is not Choice or type(value.arms[0][1]) is not Object:
         return value
     plain = [arm for _, arm in value.arms if type(arm) is Object and arm.cls is None]
     kinds = {arm.kind for arm in plain}
