@@ -13,7 +13,7 @@ from gpulint.sources.notebook import Notebook
 from gpulint.sources.notebook_script import notebook_script
 from gpulint.sources.shell import run_shell
 from gpulint.sources.shell_state import ShellState
-from gpulint.sources.source import Source, SourceError
+from gpulint.sources.source import Language, Source, SourceError
 from gpulint.sources.words import UNKNOWN, Command, Script, Text, Word
 
 if TYPE_CHECKING:
@@ -103,15 +103,17 @@ def folders_above(project: Project, path: str) -> tuple[str, ...]:
     return project.folders(os.path.dirname(path))[: MAX_LEVELS_UP + 1]
 
 
-def scripts_near(project: Project, path: str, *mentions: re.Pattern[bytes]) -> list[Source]:
-    """Shell scripts, notebooks and Python files in which all `mentions` are found.
+def scripts_near(
+    project: Project, path: str, languages: tuple[Language, ...], *mentions: re.Pattern[bytes]
+) -> list[Source]:
+    """The files in these languages in which all `mentions` are found.
 
     Near are the folders above `path` and their direct subfolders.
     """
     folders = [
         near for above in folders_above(project, path) for near in _with_subfolders(project, above)
     ]
-    found = (_scripts_in(project, folder, mentions) for folder in dict.fromkeys(folders))
+    found = (_scripts_in(project, folder, languages, mentions) for folder in dict.fromkeys(folders))
     return [source for sources in found for source in sources]
 
 
@@ -123,13 +125,16 @@ def _with_subfolders(project: Project, folder: str) -> list[str]:
 
 
 def _scripts_in(
-    project: Project, folder: str, mentions: tuple[re.Pattern[bytes], ...]
+    project: Project,
+    folder: str,
+    languages: tuple[Language, ...],
+    mentions: tuple[re.Pattern[bytes], ...],
 ) -> list[Source]:
     def find() -> list[Source]:
         found = []
         for name in sorted(project.files.listing(folder)):
             language = LANGUAGES.get(os.path.splitext(name)[1].lower())
-            if language in ("shell", "notebook", "python"):
+            if language in languages:
                 with suppress(SourceError):
                     data = project.files.read(path := os.path.join(folder, name))
                     small = language == "notebook" or len(data) <= MAX_SCRIPT_BYTES
@@ -137,7 +142,7 @@ def _scripts_in(
                         found.append(project.files.source(path))
         return found
 
-    return project.files.remember(("scripts", folder, mentions), find)
+    return project.files.remember(("scripts", folder, languages, mentions), find)
 
 
 def _file_name(word: Word) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from bisect import bisect_left
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
 
 import libcst as cst
 
@@ -11,6 +13,9 @@ from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.values import MISSING, NONE, Choice, Object, Value, unknown, with_default
 from gpulint.findings import Span
 from gpulint.syntax.tree import Place, Tree
+
+E = TypeVar("E", bound="Event")
+_INDEX = attrgetter("index")
 
 
 class Context(NamedTuple):
@@ -237,6 +242,12 @@ class Load(Event):
 
     def __init__(self, module_path: str) -> None:
         self.module_path = module_path
+
+
+def within(events: list[E], outer: Event) -> list[E]:
+    """Those of some events, which are in order, that happen inside another."""
+    first, end = (bisect_left(events, x, key=_INDEX) for x in (outer.index + 1, outer.end))
+    return events[first:end]
 
 
 def any_of(events: list[Call] | list[Event]) -> Guard:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache, cached_property
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import libcst as cst
 
 from gpulint.analysis import libraries, worlds
-from gpulint.analysis.events import Call, Event, Store
+from gpulint.analysis.events import Call, Event, Store, within
 from gpulint.analysis.interpreter import calls, classes, iteration, members, program
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.project import Project
@@ -22,6 +22,7 @@ from gpulint.analysis.values import Object, Value, unknown
 from gpulint.syntax.outline import Outline
 
 E = TypeVar("E", bound=Event)
+S = TypeVar("S")
 T = TypeVar("T")
 _UNDERSTOOD = ("torch.", "builtins.", "copy.")
 
@@ -52,7 +53,7 @@ class Model:
             named[event.name].append(event)
         self._named = named
         self._at: dict[type[Event], dict[int, list[Any]]] = {}
-        self._answers: dict[Callable[[Model], Any], Any] = {}
+        self._answers: dict[Hashable, Any] = {}
 
     def at(self, node: cst.CSTNode, kind: type[E]) -> list[E]:
         """Each execution of a node."""
@@ -66,10 +67,15 @@ class Model:
     def named(self, kind: type[E], *names: str) -> list[E]:
         """The events of these names, in order."""
         named = self._named
-        if named.keys().isdisjoint(names):
+        present = list(filter(named.__contains__, names))
+        if not present:
             return []
-        found = [x for name in names if name in named for x in named[name] if isinstance(x, kind)]
-        return sorted(found, key=attrgetter("index")) if len(names) > 1 else found
+        found = [x for name in present for x in named[name] if isinstance(x, kind)]
+        return sorted(found, key=attrgetter("index")) if len(present) > 1 else found
+
+    def during(self, outer: Event, kind: type[E], name: str) -> list[E]:
+        """The events of this name inside another, without a search through all."""
+        return [x for x in within(self._named.get(name, []), outer) if isinstance(x, kind)]
 
     def calls(self, *names: str) -> list[Call]:
         return self.named(Call, *names)
@@ -99,6 +105,13 @@ class Model:
         if question not in self._answers:
             self._answers[question] = question(self)
         answer: T = self._answers[question]
+        return answer
+
+    def about(self, question: Callable[[Model, S], T], subject: S) -> T:
+        """`once`, for a question about one event or value."""
+        if (key := (question, subject)) not in self._answers:
+            self._answers[key] = question(self, subject)
+        answer: T = self._answers[key]
         return answer
 
     def attribute(self, owner: Value, name: str, at: Event) -> Value:

@@ -194,7 +194,9 @@ class Project:
 
     def _code_in(self, folder: str) -> list[str]:
         def collect() -> list[str]:
-            names = (name for name in self.files.listing(folder) if name.endswith((".py", ".ipynb")))
+            names = (
+                name for name in self.files.listing(folder) if name.endswith((".py", ".ipynb"))
+            )
             return [os.path.join(folder, name) for name in sorted(names)]
 
         return self.files.remember(("code", folder), collect)
@@ -220,7 +222,9 @@ class Project:
 
         def collect() -> frozenset[str]:
             text = self.files.source(path).text
-            found = (text[text.rfind("\n", 0, m.start()) + 1 : m.end()] for m in _IMPORT.finditer(text))
+            found = (
+                text[text.rfind("\n", 0, m.start()) + 1 : m.end()] for m in _IMPORT.finditer(text)
+            )
             return words_in(" ".join(found))
 
         return self.files.remember(("imported words", path), collect)

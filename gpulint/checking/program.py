@@ -7,7 +7,7 @@ from gpulint.findings import Finding
 from gpulint.ruleset.registry import all_rules, file_words, library_words, rules_for
 from gpulint.sources.languages import language_of
 from gpulint.sources.source import Source
-from gpulint.syntax.limits import room_to_recurse
+from gpulint.syntax.limits import with_room_to_recurse
 from gpulint.syntax.outline import Outline
 from gpulint.syntax.validity import check_grammar
 
@@ -49,8 +49,9 @@ def _check_outline(outline: Outline, project: Project, *, gate: bool) -> list[Fi
     modules, words = project.reachable(outline.path), library_words()
     if gate and not any(project.mentions(module, words) for module in modules):
         return []
-    with room_to_recurse():
-        return _check_source(outline.source, project) + _check_python(outline, project, gate=gate)
+    return with_room_to_recurse(
+        lambda: _check_source(outline.source, project) + _check_python(outline, project, gate=gate)
+    )
 
 
 def _check_source(source: Source, project: Project) -> list[Finding]:
@@ -72,6 +73,8 @@ def _check_python(outline: Outline, project: Project, *, gate: bool) -> list[Fin
     if gate and not relevance.file_matters(outline):
         return []
     try:
-        return visit_program(Model(project, relevance if gate else Everything(project, ()), outline))
+        return visit_program(
+            Model(project, relevance if gate else Everything(project, ()), outline)
+        )
     finally:
         forget_guards()

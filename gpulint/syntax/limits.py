@@ -2,12 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import TypeVar
 
 from gpulint.sources.source import SourceError
 from gpulint.syntax.literals import fields
 from gpulint.syntax.outline import MAX_STATEMENT_BYTES, Line, Outline
+
+T = TypeVar("T")
 
 MAX_STATEMENTS = 100_000
 MAX_DEPTH = 1000
@@ -77,12 +79,16 @@ def _too_deep(line: str) -> bool:
     return False
 
 
-@contextmanager
-def room_to_recurse() -> Iterator[None]:
+def with_room_to_recurse(work: Callable[[], T]) -> T:
     """Lets a walk reach the bottom of any tree within the limits."""
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(limit + MAX_DEPTH * _FRAMES_PER_LEVEL)
     try:
-        yield
+        return work()
     finally:
         sys.setrecursionlimit(limit)
+
+
+# Python keeps frames in chunks of 16 KB, and maps and unmaps one each time that a recursion crosses
+# a border. A frame that claims this much gets a chunk with as much again to spare.
+with_room_to_recurse.__code__ = with_room_to_recurse.__code__.replace(co_stacksize=1 << 16)

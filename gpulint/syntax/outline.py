@@ -210,7 +210,7 @@ class Piece:
     def words(self) -> frozenset[str]:
         return words_in(self.code)
 
-    @property
+    @cached_property
     def imports(self) -> tuple[Import, ...]:
         return read_imports(self.outline.skeleton[self.lines[0].code : self.end])
 
@@ -222,7 +222,9 @@ class Piece:
     def parsed_parts(self) -> list[Piece]:
         """Itself if it has been parsed, or for a class, such members."""
         if self.kind == "class":
-            return [part for member in vars(self).get("members", ()) for part in member.parsed_parts()]
+            return [
+                part for member in vars(self).get("members", ()) for part in member.parsed_parts()
+            ]
         return [self] if "tree" in vars(self) else []
 
     @cached_property

@@ -35,6 +35,7 @@ class _Recorder(CodegenState):
         super().__init__(module.default_indent, "\n")
         self.outer: dict[int, tuple[int, int, str, cst.CSTNode]] = {}
         self.inner: dict[int, tuple[int, int]] = {}
+        self._indent = ""
         self._open: list[tuple[cst.CSTNode, int]] = [(module, 0)]
         self._marks: list[tuple[cst.CSTNode, int, cst.CSTNode | None, cst.CSTNode | None]] = []
 
@@ -44,8 +45,16 @@ class _Recorder(CodegenState):
 
     def after_codegen(self, node: cst.CSTNode) -> None:
         if type(node) not in _LAYOUT:
-            start, indent = self._open.pop()[1], "".join(self.indent_tokens)
-            self.outer[id(node)] = start, len(self.tokens), indent, self._open[-1][0]
+            start = self._open.pop()[1]
+            self.outer[id(node)] = start, len(self.tokens), self._indent, self._open[-1][0]
+
+    def increase_indent(self, value: str) -> None:
+        super().increase_indent(value)
+        self._indent = "".join(self.indent_tokens)
+
+    def decrease_indent(self) -> None:
+        super().decrease_indent()
+        self._indent = "".join(self.indent_tokens)
 
     def record_syntactic_position(  # type: ignore[override]
         self,

@@ -17,7 +17,8 @@ CHANGING_METHODS = frozenset(
         *("add_tokens", "add_special_tokens", "load_state_dict", "read", "readline"),
     }
 )
-_COMPREHENSIONS = (cst.ListComp, cst.SetComp, cst.GeneratorExp, cst.DictComp)
+_COMPREHENSIONS = {cst.ListComp, cst.SetComp, cst.GeneratorExp, cst.DictComp}
+_LITERALS = {cst.SimpleString, cst.Integer, cst.Float}
 
 
 @dataclass
@@ -102,21 +103,21 @@ def _visit(usage: Usage, node: cst.CSTNode) -> None:
         body.binds.clear()
         usage.absorb(body)
         usage.binds.add(node.name.value)
-    elif isinstance(node, _COMPREHENSIONS):
-        inner = usage_of(*children(node))
-        usage.absorb(inner, comprehension_targets(node.for_in))
-        _visit(usage, node.for_in.iter)
-    else:
+    elif type(node) in _COMPREHENSIONS:
+        clause: cst.CompFor = node.for_in  # type: ignore[attr-defined]
+        usage.absorb(usage_of(*children(node)), comprehension_targets(clause))
+        _visit(usage, clause.iter)
+    elif type(node) not in _LITERALS:
         _other(usage, node)
 
 
 def _other(usage: Usage, node: cst.CSTNode) -> None:
     target: cst.CSTNode | None = None
-    if isinstance(node, (cst.Import, cst.ImportFrom)):
+    if type(node) is cst.Import or type(node) is cst.ImportFrom:
         for alias in () if isinstance(node.names, cst.ImportStar) else node.names:
             usage.binds.add(alias.evaluated_alias or root_of(dotted_name(alias.name)))
         return
-    if isinstance(node, (cst.Global, cst.Nonlocal)):
+    if type(node) is cst.Global or type(node) is cst.Nonlocal:
         usage.declared.update(item.name.value for item in node.names)
         return
     if type(node) is cst.AsName:

@@ -99,7 +99,10 @@ def arithmetic(run: Run, operation: cst.CSTNode, *operands: Value) -> Value:
         if name == "MatrixMultiply":
             run.record(Call(list(operands), {}), "<matmul>", run.statement).result = result
         return result
-    kinds = {("str" if type(x.value) is str else "number") if type(x) is Const else x.kind for x in operands}
+    kinds = {
+        ("str" if type(x.value) is str else "number") if type(x) is Const else x.kind
+        for x in operands
+    }
     kind = "number" if kinds == {"number"} else ""
     if "str" in kinds and name in ("Add", "Modulo"):
         kind = "str"

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from gpulint.analysis.events import Call, Event
@@ -15,7 +16,7 @@ from gpulint.analysis.guards import Guard
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.libraries.tables import NO_GRAPH, made_by
 from gpulint.analysis.model import Model
-from gpulint.analysis.values import Object, Value, ancestry, parts
+from gpulint.analysis.values import TRUE, Object, Value, ancestry, parts
 
 BACKWARD = (".backward", ".manual_backward", "torch.autograd.backward")
 GRAD = "torch.autograd.grad"
@@ -62,9 +63,14 @@ def ends_graph(value: Object) -> bool:
         is_index = value.label in ("1", "<1>") and _WITH_INDICES.fullmatch(made_by(value.owner))
         return bool(is_index) or value.label in _GRAPHLESS_PARTS
     call = value.call
-    return call is not None and bool(
-        _GRAPHLESS_OPERATIONS.fullmatch(call.name) or not recording(call)
+    return call is not None and (
+        _is_graphless(call.name) or (call.grad is not TRUE and not recording(call))
     )
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_graphless(operation: str) -> bool:
+    return bool(_GRAPHLESS_OPERATIONS.fullmatch(operation))
 
 
 def may_end_graph(value: Object) -> bool:

@@ -52,9 +52,11 @@ class MaskWrite(NamedTuple):
 
 def cuda_arms(device: Value | None, guard: Guard = ALWAYS) -> list[tuple[Guard, Device]]:
     """Where a device, or a string or index that names one, is a GPU."""
+    if device is None:
+        return []
     return [
         (both, named)
-        for when, arm in (arms(device, guard) if device else ())
+        for when, arm in arms(device, guard)
         for both, named in arms(device_named(arm), when)
         if type(named) is Device and named.type == "cuda"
     ]
@@ -196,7 +198,7 @@ def _possible_moves(model: Model) -> list[tuple[Call, Value, set[Value]]]:
         if call.device is not None and call.receiver and call.receiver.kind != "tensor"
     ]
     for call in model.unseen_calls:
-        given = [value for value in call.inputs if value.kind != "tensor"]
+        given = [x for x in call.inputs if x.kind != "tensor" and type(x) is not Const]
         if given and not (call.name in MOVES and call.device is not None):
             moves.append((call, unknown(), {x for value in given for x in held_by(value, 1)}))
     return sorted(moves, key=lambda move: move[0].index)
@@ -210,7 +212,8 @@ def holds(outer: Value, module: Object, depth: int = _MAX_NESTING) -> bool:
 def _held_by(outer: Value, depth: int) -> set[Value]:
     level, seen = {outer}, {outer}
     for _ in range(depth):
-        level = {part for value in level for part in _inside(value)} - seen
+        if not (level := set().union(*map(_inside, level)) - seen):
+            break
         seen |= level
     return {value.original for value in seen if type(value) is Object}
 

@@ -12,7 +12,7 @@ from gpulint.analysis.model import Model
 from gpulint.findings import Span
 from gpulint.sources.words import UNKNOWN, Word
 
-_MENTION = re.compile(rb"torch\.distributed\.(?:launch|run)|torchrun|deepspeed")
+_MENTION = re.compile(rb"torch(?:\.distributed\.(?:launch|run)|run)|deepspeed")
 # The flag by which each launcher tells a process its local rank, and the options that stop it.
 _LAUNCHERS = {
     "torch.distributed.launch": ("--local-rank", ("--use_env", "--use-env")),
@@ -37,7 +37,7 @@ def launches(model: Model) -> list[Launch]:
     """The commands in nearby shell scripts and notebooks that launch this program."""
     project, path = model.project, model.outline.path
     found: list[Launch] = []
-    for source in scripts_near(project, path, _MENTION):
+    for source in scripts_near(project, path, ("shell", "notebook"), _MENTION):
         for command in script_of(project, source).commands:
             for call in invocations(command):
                 for position, name in _programs(call):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 import libcst as cst
@@ -34,8 +36,9 @@ class Kept(NamedTuple):
 def step_loops(model: Model) -> list[Loop]:
     """The loops that backpropagate in each pass, or run a model on batches; inner first."""
     found = [x for call in training.gradient_passes(model) for x in training.repeating_loops(call)]
+    reads_batches = cache(training.reads_batches)
     for forward in training.outermost_forwards(model):
-        found += filter(training.reads_batches, training.repeating_loops(forward))
+        found += filter(reads_batches, training.repeating_loops(forward))
         if forward.context.loops and training.evaluation_mode(model, forward):
             found += _innermost(forward)
     return sorted(set(found), key=lambda loop: (loop.end, -loop.index))
@@ -47,23 +50,31 @@ def _innermost(event: Event) -> list[Loop]:
 
 def kept_in(model: Model, loop: Loop) -> Iterator[Kept]:
     """What each pass adds to something that outlives it."""
-    events = [event for event in model.inside(loop) if is_during(event, loop)]
-    for event in events:
+    outlives = cache(partial(_outlives, model, loop))
+    for event in model.inside(loop):
+        if not is_during(event, loop):
+            continue
         if type(event) is Call and event.name in (".append", ".extend", ".add_") and event.args:
-            if event.receiver and _outlives(model, event.receiver, loop):
+            if event.receiver and outlives(event.receiver):
                 yield Kept(event, event.args[0], event.receiver)
-        elif type(event) is Call and is_listed_step(event, loop):
+        elif type(event) is Call and event.followed and is_listed_step(event, loop):
             yield Kept(event, event.result, event.result)
         elif type(event) is Store and event.value.kind in ("tensor", "", "list"):
-            if event.owner is not None and not _outlives(model, event.owner, loop):
-                continue
-            if type(event.value) is Seq:
-                if event.previous is event.value and _outlives(model, event.value, loop):
-                    yield Kept(event, event.value, event.value)
-            elif is_running_total(event) and not any(_resets(e, event) for e in events):
-                yield Kept(event, stored_by(event), event.value)
-            elif event.owner is not None and _is_new_slot(event, loop):
-                yield Kept(event, event.value, event.owner)
+            yield from _kept_by(model, event, loop, outlives)
+
+
+def _kept_by(
+    model: Model, store: Store, loop: Loop, outlives: Callable[[Value], bool]
+) -> Iterator[Kept]:
+    value, owner = store.value, store.owner
+    if type(value) is Seq:
+        if store.previous is value and (owner is None or outlives(owner)) and outlives(value):
+            yield Kept(store, value, value)
+    elif is_running_total(store) and not _is_reset(model, store, loop):
+        if owner is None or outlives(owner):
+            yield Kept(store, stored_by(store), value)
+    elif owner is not None and _is_new_slot(store, loop) and outlives(owner):
+        yield Kept(store, value, owner)
 
 
 def is_listed_step(call: Call, loop: Loop) -> bool:
@@ -98,14 +109,24 @@ def is_running_total(store: Store) -> bool:
     is_joined = made_by(store.value) in ("torch.cat", "torch.concat", "torch.vstack")
     if not is_joined and type(statement.value) is not cst.BinaryOperation:
         return False
-    return any(store.node.deep_equals(part) for part in walk(statement.value))
+    return _mentions(statement.value, store.node)
 
 
-def _resets(event: Event, total: Store) -> bool:
-    if type(event) is not Store or event.name != total.name or event.owner is not total.owner:
-        return False
-    is_same = total.owner is not None or event.context.callers == total.context.callers
-    return is_same and not is_running_total(event)
+def _mentions(expression: cst.CSTNode, target: cst.CSTNode) -> bool:
+    parts = [part for part in walk(expression) if type(part) is type(target)]
+    if name := dotted_name(target):
+        return name in map(dotted_name, parts)
+    return any(map(target.deep_equals, parts))
+
+
+def _is_reset(model: Model, total: Store, loop: Loop) -> bool:
+    return any(
+        store.owner is total.owner
+        and (total.owner is not None or store.context.callers == total.context.callers)
+        and is_during(store, loop)
+        and not is_running_total(store)
+        for store in model.during(loop, Store, total.name)
+    )
 
 
 def _is_new_slot(store: Store, loop: Loop) -> bool:
@@ -119,7 +140,7 @@ def _is_new_slot(store: Store, loop: Loop) -> bool:
     return any(getattr(part, "value", None) in names for key in node.slice for part in walk(key))
 
 
-def _outlives(model: Model, holder: Value, loop: Loop) -> bool:
+def _outlives(model: Model, loop: Loop, holder: Value) -> bool:
     """Whether it was made before the loop, and the loop never empties it."""
     if type(holder) is Seq:
         bounded = (
@@ -135,8 +156,8 @@ def _outlives(model: Model, holder: Value, loop: Loop) -> bool:
         return False
     names = {
         (event.name, event.owner)
-        for event in model.events[: loop.index]
-        if type(event) is Store and event.value is holder
+        for event in model.once(_stores_by_value).get(holder, ())
+        if event.index < loop.index
     }
     for event in model.inside(loop):
         if type(event) is Call and event.receiver is holder and event.name in _EMPTYING:
@@ -150,15 +171,23 @@ def _outlives(model: Model, holder: Value, loop: Loop) -> bool:
     return True
 
 
+def _stores_by_value(model: Model) -> dict[Value, list[Store]]:
+    stores = defaultdict(list)
+    for event in model.events:
+        if type(event) is Store:
+            stores[event.value].append(event)
+    return stores
+
+
 def carried_states(model: Model, loop: Loop) -> Iterator[tuple[Store, Call, Call]]:
     """Each `y, state = model(x, state)` that is backpropagated in every pass, and never cut.
 
     Gives the assignment, the forward call and the backward call.
     """
-    for forward in training.outermost_forwards(model):
+    for forward in training.forwards_during(model, loop):
         statement = forward.statement
         is_assigned = type(statement) is cst.Assign and statement.value is forward.node
-        if not (is_assigned and is_during(forward, loop) and _passes_state_on(forward)):
+        if not (is_assigned and _passes_state_on(forward)):
             continue
         passes = [found.call for found in autograd.backwards_reaching(model, forward)]
         backward = next((b for b in passes if _innermost(b) == [loop]), None)
@@ -200,8 +229,8 @@ def graph_sources(model: Model, loop: Loop) -> dict[Value, Call]:
     reached = {value for found in passes for value in found.reached}
     forwards = {
         forward.result: forward
-        for forward in training.outermost_forwards(model)
-        if is_during(forward, loop) and _builds_graph(model, forward)
+        for forward in training.forwards_during(model, loop)
+        if _builds_graph(model, forward)
     }
     for result, forward in forwards.items():
         outputs = [x for x in autograd.outputs_of(forward) if x is result or x in reached]

@@ -82,6 +82,7 @@ class Script:
             line = piece.tree.root if has_parts else None
             parts = line.body if isinstance(line, cst.SimpleStatementLine) else [None]
             self.statements += [Statement(piece, part) for part in parts]
+        self._starts = [statement.piece.start for statement in self.statements]
         self.binders: dict[str, list[Statement]] = {}
         for statement in self.statements:
             for name in sorted(statement.now.binds):
@@ -90,9 +91,9 @@ class Script:
     def statement_of(self, event: Event) -> Statement | None:
         """The top-level statement during which the event happens."""
         first = event.context.callers[0] if event.context.callers else event
-        if event.context.root or first.path != self.outline.path:
+        if event.context.root or first.tree.source.path != self.outline.path:
             return None
-        index = bisect_right(self.statements, first.tree.start, key=lambda s: s.piece.start) - 1
+        index = bisect_right(self._starts, first.tree.start) - 1
         while self.statements[index].part not in (None, first.statement):
             index -= 1
         return self.statements[index]
@@ -109,12 +110,10 @@ class Script:
     def home_of(self, path: str, model: Model) -> tuple[str, str]:
         """The file and name of the global that a path reads, also in an imported module."""
         name, _, attribute = path.partition(".")
-        for imported in self.outline.imports if attribute else ():
-            modules = model.project.modules_of(imported, self.outline.path)
-            is_module = not imported.name or modules != model.project.resolve(
-                imported, self.outline.path
-            )
-            if imported.binds == name and modules and is_module:
+        targets = model.project.targets(self.outline.path) if attribute else {}
+        for imported, (chain, modules) in targets.items():
+            is_module = not imported.name or modules != chain
+            if imported.binds == name and is_module:
                 return modules[-1], attribute
         return self.outline.path, name
 

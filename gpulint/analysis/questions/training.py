@@ -8,7 +8,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from gpulint.analysis.definitions import Function
-from gpulint.analysis.events import Call, Event, Loop
+from gpulint.analysis.events import Call, Event, Loop, within
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.model import Model
@@ -86,6 +86,10 @@ def seen_from(event: Event, other: Event) -> Event:
 
 def gradient_passes(model: Model) -> list[Call]:
     """The backward calls that add to `.grad`."""
+    return model.once(_gradient_passes)
+
+
+def _gradient_passes(model: Model) -> list[Call]:
     return [found.call for found in autograd.backward_passes(model) if found.fills_gradients]
 
 
@@ -100,6 +104,8 @@ def is_recorded(model: Model, event: Event, guard: Guard) -> Guard:
 
 def networks(value: Value | None, guard: Guard = ALWAYS, depth: int = _MAX_DEPTH) -> list[Object]:
     """The objects that a model can be, without their wrappers."""
+    if type(value) is Object and value.kind != "wrapper":
+        return [] if guard is NEVER else [value.original]
     found = []
     for when, arm in objects(value, guard) if value else ():
         if arm.kind == "wrapper" and "module" in arm.attrs and depth:
@@ -165,7 +171,14 @@ def overlap(some: Iterable[Object], others: list[Object]) -> bool:
 
 def owners_of(parameters: Value) -> list[Object]:
     """The models whose `.parameters()` went into a value, such as an optimizer."""
+    memo = memo_of(parameters) if type(parameters) is Object else {}
+    if "<owners>" not in memo:
+        memo["<owners>"] = _find_owners(parameters)
+    found: list[Object] = memo["<owners>"]
+    return found
 
+
+def _find_owners(parameters: Value) -> list[Object]:
     def is_parameter(value: Value) -> bool:
         call = value.call if type(value) is Object else None
         return call is not None and call.name in (".parameters", ".named_parameters")
@@ -306,11 +319,17 @@ def _switches(model: Model) -> list[Switch]:
 
 def evaluation_mode(model: Model, forward: Call) -> list[tuple[Guard, Call]]:
     """The calls that left this model in evaluation mode, latest first, and where each did."""
+    return model.about(_evaluation_mode, forward)
+
+
+def _evaluation_mode(model: Model, forward: Call) -> list[tuple[Guard, Call]]:
     found, undecided = [], forward.guard
     used = networks(forward.receiver, forward.guard)
     for call, evaluates in reversed(switches(model)):
         is_earlier = call.index < forward.index and call.context.root is forward.context.root
-        if not (is_earlier and undecided & call.guard):
+        if undecided is NEVER:
+            break
+        if not (is_earlier and undecided.meets(call.guard)):
             continue
         switched = networks(call.receiver, call.guard)
         if any(contains(one, other) for one in switched for other in used):
@@ -330,6 +349,10 @@ def may_concern(call: Call, models: list[Object]) -> bool:
 def outermost_forwards(model: Model) -> list[Call]:
     """The forward calls that no other one makes."""
     return model.once(_outermost_forwards)
+
+
+def forwards_during(model: Model, loop: Loop) -> list[Call]:
+    return [call for call in within(outermost_forwards(model), loop) if is_during(call, loop)]
 
 
 def _outermost_forwards(model: Model) -> list[Call]:

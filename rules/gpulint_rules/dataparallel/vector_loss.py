@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import cache
 
 import libcst as cst
 
@@ -9,7 +10,7 @@ from gpulint.analysis.questions.autograd import backwards_reaching, outputs_of
 from gpulint.analysis.questions.batches import ELEMENTWISE, operation
 from gpulint.analysis.questions.replicas import Pass
 from gpulint.analysis.questions.wrappers import wrapped
-from gpulint.analysis.values import Object, Value, objects
+from gpulint.analysis.values import Object, Value, alternatives, objects
 from gpulint.findings import Edit
 from gpulint.ruleset import codemod
 from gpulint.ruleset.signature import Signature
@@ -128,12 +129,20 @@ def _unreduced(found: Pass, backward: Call) -> Guard:
     if backward.receiver is None or backward.args or "gradient" in backward.keywords:
         return NEVER
     outputs, holds = outputs_of(found.call), NEVER
+
+    @cache
+    def leads_to_output(step: Value) -> bool:
+        """Whichever way the program goes, which spares most of the work with guards."""
+        earlier = _same_shape(found, step) if type(step) is Object else alternatives(step)
+        return step in outputs or any(leads_to_output(x) for x in earlier if x is not step)
+
     pending = objects(backward.receiver, backward.guard & found.guard)
     for when, step in pending:
         if step in outputs:
             holds |= when
         elif len(pending) < _MAX_STEPS:
-            pending += [arm for source in _same_shape(found, step) for arm in objects(source, when)]
+            sources = filter(leads_to_output, _same_shape(found, step))
+            pending += [arm for source in sources for arm in objects(source, when)]
     return holds
 
 

@@ -13,7 +13,7 @@ from gpulint.ruleset import codemod
 from gpulint.syntax.tree import Place
 from gpulint.syntax.walk import dotted_name
 
-_OWN_MOVE = re.compile(r"\bdef (cuda|to)\(")
+_OWN_MOVE = r"def (cuda|to)\("
 
 
 def repair(model: Model, call: Call) -> Fix | None:
@@ -78,7 +78,7 @@ def _may_lack_to(model: Model, call: Call) -> bool:
     """Whether the receiver may be of a class of the project's whose `to` is not its `cuda`."""
     outlines = (module.outline for module in model.modules.values() if module.outline)
     is_tensor = call.receiver is not None and call.receiver.kind == "tensor"
-    return not is_tensor and any(_OWN_MOVE.search(outline.code) for outline in outlines)
+    return not is_tensor and any(outline.spans(_OWN_MOVE) for outline in outlines)
 
 
 def _conditional_move(call: Call, node: cst.Call, data: cst.BaseExpression) -> list[Edit | None]:

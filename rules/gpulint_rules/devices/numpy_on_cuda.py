@@ -15,6 +15,8 @@ from gpulint.ruleset.signature import Signature
 
 _HANDLERS = frozenset({"BaseException", "Exception", "TypeError"})
 
+_AFTER_CPU = ("", r"\.data", r"\.detach\(\)")
+
 
 class NumpyOnCuda(Rule):
     """A tensor on a GPU is converted to a NumPy array.
@@ -61,7 +63,7 @@ class NumpyOnCuda(Rule):
     fixes = "safe"
     requires = USES_A_DEVICE
     triggers = (
-        Phrase("numpy", r"(?<!cpu\(\))(?<!cpu\(\)\.data)(?<!cpu\(\)\.detach\(\))\.numpy\("),
+        Phrase("numpy", r"\.numpy\(" + "".join(rf"(?<!cpu\(\){x}\.numpy\()" for x in _AFTER_CPU)),
     )
     watches = (".numpy", "numpy.array", "numpy.asarray")
     signatures = (

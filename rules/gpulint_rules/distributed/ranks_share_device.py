@@ -1,3 +1,4 @@
+import os
 import re
 
 import libcst as cst
@@ -156,9 +157,9 @@ class RanksShareDevice(Rule):
             is_open = any(type(arm) is not Const for _, arm in arms(mask, event.guard))
             if is_open or ranks.may_vary_by_rank(mask) or not ranks.is_uniform(event.guard):
                 return True
-        launchers = scripts_near(self.project, self.model.outline.path, _OWN_GPU_FROM_LAUNCHER)
-        name = self.model.outline.path.replace("\\", "/").rpartition("/")[2]
-        return any(x.language == "shell" and name in x.text for x in launchers)
+        path = self.model.outline.path
+        launchers = scripts_near(self.project, path, ("shell",), _OWN_GPU_FROM_LAUNCHER)
+        return any(os.path.basename(path) in launcher.text for launcher in launchers)
 
     def _may_select(self, move: Call) -> bool:
         """Whether a framework, or unseen code that knows the rank, ran before the move."""

@@ -17,9 +17,9 @@ from gpulint.ruleset.dispatch import relevance_in
 from gpulint.sources.documents import read_json
 from gpulint.sources.languages import Undecodable
 from gpulint.sources.shell_syntax import syntax_error
-from gpulint.sources.source import Source, SourceError
+from gpulint.sources.source import Language, Source, SourceError
 from gpulint.sources.words import Script
-from gpulint.syntax.limits import room_to_recurse
+from gpulint.syntax.limits import with_room_to_recurse
 from gpulint_rules.opennmt.api import parsed_options
 from gpulint_rules.opennmt.configs import TEMPLATE, Config, read_config, resembles_config
 from gpulint_rules.opennmt.installation import installation_near
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _GPU_KEY = re.compile(r"(?m)^[\w-]*(?:gpu|world|cuda|device)[\w-]*:|^ +gpu_ranks:")
 _OFFICIAL_COMMAND = re.compile(r"(?m)^[^#\n]*\b(?:onmt_(?:train|translate|server)|eole train)\b")
+_LAUNCHING: tuple[Language, ...] = ("shell", "notebook", "python")
 _LAUNCH_FLAG = re.compile(rb"-(?:conf|c |gpu_rank)")
 _PASSES_OPTIONS = re.compile(r"""["' ]--?(?:config|gpu_ranks)\b""")
 _STARTS_PROGRAMS = re.compile(r"subprocess|\bsystem\(|\bpopen\(|parse_(?:known_)?args\(\s*[^\s)]")
@@ -167,7 +168,7 @@ def _launches_near(project: Project, path: str) -> list[Launch]:
     def find() -> list[Launch]:
         return [
             launch
-            for source in scripts_near(project, path, _LAUNCH_FLAG, MENTIONS)
+            for source in scripts_near(project, path, _LAUNCHING, _LAUNCH_FLAG, MENTIONS)
             for launch in _launches_in(project, source)
         ]
 
@@ -179,8 +180,8 @@ def _launches_in(project: Project, source: Source) -> list[Launch]:
         found = list(launches(project, source, script_of(project, source)))
         code = source.python if source.language != "shell" else ""
         if _PASSES_OPTIONS.search(code) and _STARTS_PROGRAMS.search(code):
-            with suppress(SourceError), room_to_recurse():
-                found += _python_launches(project, source.path)
+            with suppress(SourceError):
+                found += with_room_to_recurse(lambda: list(_python_launches(project, source.path)))
         return found
 
     return project.files.remember(("opennmt launches in", source.path), find)

@@ -165,6 +165,8 @@ def _happens(call: Call, loader: Object, conflict: _Conflict) -> bool:
         holds: Guard = NEVER
         for when, arm in arms(loader.attrs[name], call.guard):
             holds |= when if test(arm) else NEVER
+        if holds is NEVER:
+            return False
         # An option's value is only its default, so it counts only where all options have theirs.
         conditional += 2 if loader.attrs[name].traits & OPTION else holds is not call.guard
         guard &= holds

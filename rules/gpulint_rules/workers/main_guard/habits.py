@@ -67,7 +67,7 @@ def _only_defines(statement: Statement) -> bool:
 def set_up_elsewhere(script: Dependencies, statement: Statement) -> set[str]:
     """The names that it changes in the project's other modules, where workers may read them."""
     outline, project = script.script.outline, script.model.project
-    imported = {i.binds for i in outline.imports if project.resolve(i, outline.path)}
+    imported = {i.binds for i in project.targets(outline.path)} & statement.piece.words
     imported = {name for name in imported if _is_only_imported(script, name)}
     paths = {path for path in statement.now.changes if root_of(path) in imported}
     for call in script.events[statement]:
