@@ -62,7 +62,7 @@ class Project:
             return None
 
     def root(self, path: str) -> str:
-        return self.folders(os.path.dirname(path))[-1]
+        return self.folders(_folder_of(path))[-1]
 
     def folders(self, folder: str) -> tuple[str, ...]:
         """The folder and those above it, up to the project's root."""
@@ -72,7 +72,7 @@ class Project:
             while (parent := os.path.dirname(chain[-1])) != chain[-1]:
                 chain.append(parent)
             for level, above in enumerate(chain):
-                if any(self.files.exists(os.path.join(above, name)) for name in _ROOT_MARKERS):
+                if self._is_root(above):
                     return tuple(chain[: level + 1])
             level = chain.index(self.base) if self.base in chain else 0
             while level + 1 < len(chain) and "__init__.py" in self.files.listing(chain[level]):
@@ -80,6 +80,10 @@ class Project:
             return tuple(chain[: level + 1])
 
         return self.files.remember(("folders", folder), climb)
+
+    def _is_root(self, folder: str) -> bool:
+        markers = (os.path.join(folder, name) for name in _ROOT_MARKERS)
+        return self.files.remember(("root", folder), lambda: any(map(self.files.exists, markers)))
 
     def child(self, folder: str, name: str) -> str | None:
         """The file of the module `name` in a folder, or its folder if it has no `__init__.py`."""
@@ -221,11 +225,15 @@ class Project:
         """The words of what looks like an import, which is quicker to find than the outline."""
 
         def collect() -> frozenset[str]:
-            text = self.files.source(path).text
+            try:
+                text = self.files.source(path).text
+            except SourceError:
+                return frozenset()
             found = (
                 text[text.rfind("\n", 0, m.start()) + 1 : m.end()] for m in _IMPORT.finditer(text)
             )
-            return words_in(" ".join(found))
+            lines = " ".join(found)
+            return words_in(lines).union("*" * ("*" in lines))
 
         return self.files.remember(("imported words", path), collect)
 
@@ -256,6 +264,10 @@ class Project:
             return any(word in text for word in words)
 
         return self.files.remember(("mentions", path, words), search)
+
+    def may_define(self, path: str, name: str) -> bool:
+        """Whether the file has the name or a star import, which spares most files an outline."""
+        return self.mentions(path, (name,)) or "*" in self._imported_words(path)
 
     def scripts_reaching(self, path: str) -> tuple[str, ...]:
         """The nearby scripts whose programs may find faults in this file."""

@@ -103,7 +103,7 @@ class Relevance:
             words = frozenset({imported.name})
         elif imported.name == "*":
             words = words.difference(self._bindings(outline))
-        if len(words) == 1 and not project.mentions(modules[-1], (*words, "*")):
+        if len(words) == 1 and not project.may_define(modules[-1], *words):
             return
         if words and (other := project.module_outline(modules[-1])):
             yield from self._definitions(other, words, depth + 1)

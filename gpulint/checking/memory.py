@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from gpulint.sources.files import Files
 
-MAX_HELD_BYTES = 85_000_000
+MAX_HELD_BYTES = 95_000_000
 _BYTES_PER_OBJECT = 110
 _BYTES_PER_SOURCE_BYTE = 8
 _WORTH_HOLDING = 2_000

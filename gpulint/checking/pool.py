@@ -107,8 +107,8 @@ def _serve(
     with suppress(EOFError, OSError):
         while True:
             outcome = run_program(pipe.recv(), project)
-            # Forking a new worker is much quicker than freeing what this one holds.
-            retires = START_METHOD == "fork" and memory.is_full(project.files)
+            # Starting a new worker is much quicker than freeing what this one holds.
+            retires = memory.is_full(project.files)
             pipe.send((outcome, retires))
             while retires:  # until the parent, which may still be sending, stops it
                 pipe.recv()

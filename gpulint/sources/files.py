@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from hashlib import blake2b
+from hashlib import sha256
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from gpulint.sources.languages import open_source
@@ -25,7 +25,7 @@ class Consulted(NamedTuple):
 
 
 def digest(data: bytes) -> str:
-    return blake2b(data, digest_size=12).hexdigest()
+    return sha256(data).hexdigest()[:24]
 
 
 class _Answer:

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from gpulint.findings import Edit, Position, Span
@@ -31,13 +32,12 @@ class Notebook(Source):
     """`text` is the code cells, each ending in a newline. It is empty for other kernels."""
 
     def __init__(self, path: str, data: bytes) -> None:
-        super().__init__(path, data, "notebook")
-        self._file = Source(path, data, "json")
-        self._root = read_json(self._file) if self.text.strip() else JsonNode('{"cells": []}')
+        self.path, self.data, self.language = path, data, "notebook"
+        file = Source(path, data, "json")
         self.cells: list[Cell] = []
         self.magics: list[Magic] = []
         texts, pythons, at = [], [], 0
-        for number, saved in _code_cells(self._root.loaded):
+        for number, saved in _code_cells(read_json(file).loaded) if file.text.strip() else ():
             text = saved.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
             code = split_cell(text, at)
             if code.python.startswith((" ", "\t"), first_code(code.python)):
@@ -56,6 +56,15 @@ class Notebook(Source):
     @property
     def python(self) -> str:
         return self._python
+
+    @cached_property
+    def _file(self) -> Source:
+        """Read again if it is needed, because outputs can be far larger than the code."""
+        return Source(self.path, self.data, "json")
+
+    @cached_property
+    def _root(self) -> JsonNode:
+        return read_json(self._file)
 
     def position(self, offset: int) -> Position:
         if not self.cells:

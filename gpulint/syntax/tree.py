@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -76,8 +76,20 @@ class _Recorder(CodegenState):
             self.extent(last)[1] if last else len(self.tokens),
         )
 
+    @cached_property
+    def token_starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self.tokens))]
+
     def extent(self, node: cst.CSTNode) -> tuple[int, int]:
         return self.inner.get(id(node)) or self.outer[id(node)][:2]
+
+
+@lru_cache(maxsize=32)
+def _record(module: cst.Module) -> _Recorder:
+    """A record is larger than its tree, so only those in use are kept."""
+    recorder = _Recorder(module)
+    module._codegen(recorder)
+    return recorder
 
 
 class Tree:
@@ -102,18 +114,9 @@ class Tree:
             self.root = cst.ensure_type(self.root, cst.If).body.body[0]
         self.place = Place(self, self.root)
 
-    @cached_property
+    @property
     def _recorded(self) -> _Recorder:
-        recorder = _Recorder(self._module)
-        self._module._codegen(recorder)
-        return recorder
-
-    @cached_property
-    def _token_starts(self) -> list[int] | None:
-        """None if LibCST gave back less text than it was given."""
-        tokens = self._recorded.tokens
-        starts = [0, *accumulate(map(len, tokens))]
-        return starts if starts[-1] == len(self._code) else None
+        return _record(self._module)
 
     @cached_property
     def _visible(self) -> tuple[list[int], list[int]]:
@@ -122,8 +125,9 @@ class Tree:
         return [0, *accumulate(counts)], [m.start() for m in re.finditer(r"\S|\Z", self._code)]
 
     def _offset(self, token: int, *, at_end: bool) -> int:
-        if self._token_starts:
-            return self._start + self._token_starts[token]
+        starts = self._recorded.token_starts
+        if starts[-1] == len(self._code):
+            return self._start + starts[token]
         # LibCST loses some whitespace (`except A :`), so count the other characters instead.
         counts, visible = self._visible
         count = counts[token]

@@ -40,7 +40,11 @@ def _is_worth_repeating(run: Run, function: Function) -> bool:
     if _is_layer(function):
         is_inner = _is_layer(run.scope.function)
         return spent < _MAX_STEPS_IN_LAYER or (entries < _MIN_ENTRIES and not is_inner)
-    return spent < _MAX_STEPS_IN_FUNCTION or entries < _MIN_ENTRIES
+    if function.piece and not run.relevance.matters(function.piece):
+        return spent < _MAX_STEPS_IN_FUNCTION // 2 or entries < _MIN_ENTRIES - 1
+    # An uncalled function has only unknown values to add to what the script has shown.
+    is_new_view = entries < _MIN_ENTRIES and run.context.root is None
+    return spent < _MAX_STEPS_IN_FUNCTION or is_new_view
 
 
 def _is_layer(function: Function | None) -> bool:

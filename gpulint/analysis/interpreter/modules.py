@@ -171,7 +171,7 @@ def starred(run: Run, module: Module, name: str, depth: int = 0) -> Value | None
     for star in reversed(module.stars) if depth < _MAX_STAR_DEPTH else ():
         if isinstance(star, Ref) and exported_by(star.name, name):
             return members.attribute(run, star, name, None)
-        if isinstance(star, Module) and run.project.mentions(star.path, (name, "*")):
+        if isinstance(star, Module) and run.project.may_define(star.path, name):
             found = started(run, star).scope.names.get(name)
             if found := run.settled(found) if found else starred(run, star, name, depth + 1):
                 return found
