@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gpulint.syntax.outline import Outline, Piece, words_in
@@ -31,6 +32,9 @@ USES_A_DEVICE = ("cuda", "device", "DEVICE")
 MAY_FALL_BACK = ("is_available", "device_count", "device", "DEVICE")
 
 
+_compiled = cache(re.compile)
+
+
 class Triggers:
     def __init__(self, triggers: Iterable[Trigger]) -> None:
         self._words: set[str] = set()
@@ -47,15 +51,19 @@ class Triggers:
                 self._beside.setdefault(trigger.package, set()).add(trigger.word)
             else:
                 self._words.add(trigger)
+        self._phrase_words = frozenset(self._phrases)
         self._all_words = self._words.union(self._phrases)
+        self._aliases = lru_cache(maxsize=8)(self._aliases_in)
 
     def in_code(self, code: str, words: frozenset[str] | None = None) -> bool:
         words = words_in(code) if words is None else words
-        return not self._words.isdisjoint(words) or any(
-            re.search(pattern, code)
-            for word in self._phrases.keys() & words
-            for pattern in self._phrases[word]
-        )
+        if not self._words.isdisjoint(words):
+            return True
+        for word in self._phrase_words & words:
+            for pattern in self._phrases[word]:
+                if _compiled(pattern).search(code):
+                    return True
+        return False
 
     def in_piece(self, piece: Piece) -> bool:
         if piece.kind == "text":
@@ -69,13 +77,20 @@ class Triggers:
         )
 
     def _under_alias(self, piece: Piece) -> bool:
-        renamed = piece.outline.renamed
+        aliases = self._aliases(piece.outline)
         return any(
-            self.in_code(re.sub(rf"(?<![\w.]){name}\b", imported.dotted, piece.code))
-            for name in renamed.keys() & piece.words
-            if (imported := renamed[name]).alias or imported.name in self._phrases
-            if not self._all_words.isdisjoint(imported.dotted.split("."))
+            self.in_code(re.sub(rf"{name}\b(?<![\w.]{name})", aliases[name], piece.code))
+            for name in piece.words.intersection(aliases)
         )
+
+    def _aliases_in(self, outline: Outline) -> dict[str, str]:
+        """The names under which a file imports a trigger, and their dotted paths."""
+        return {
+            name: imported.dotted
+            for name, imported in outline.renamed.items()
+            if imported.alias or imported.name in self._phrases
+            if not self._all_words.isdisjoint(imported.dotted.split("."))
+        }
 
     def _in_long_string(self, piece: Piece) -> bool:
         text = piece.outline.source.text[piece.start : piece.end]
@@ -83,7 +98,9 @@ class Triggers:
 
     def _is_beside(self, piece: Piece) -> bool:
         outline = piece.outline
-        return piece.kind != "import" and any(
+        if piece.kind == "import" or outline.packages.isdisjoint(self._beside):
+            return False
+        return any(
             not piece.words.isdisjoint((*words, *_imported_from(outline, words)))
             for package, words in self._beside.items()
             if package in outline.packages

@@ -392,9 +392,11 @@ def ancestry(value: Value, stop: Callable[[Object], bool] | None = None) -> Iter
     for step in pending:
         yield step
         if type(step) is Object:
-            earlier = () if stop and stop(step) else step.sources
+            earlier: Iterable[Value] = () if stop and stop(step) else step.sources
+        elif type(step) is Const:
+            continue
         else:
-            earlier = (step.index,) if type(step) is Device else tuple(parts(step))
+            earlier = (step.index,) if type(step) is Device else parts(step)
         for source in earlier:
             if source not in seen:
                 seen.add(source)

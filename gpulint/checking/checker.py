@@ -65,16 +65,12 @@ class Checker:
     ) -> dict[str, list[Finding]]:
         """`folders` are those whose every file is among `paths`, which saves a search."""
         complete = set(folders)
+        is_partial = cache(lambda root: complete.isdisjoint(lineage(root)))
         scripts = self.programs.scripts_reaching_any(
-            path for path in paths if complete.isdisjoint(lineage(self.project.root(path)))
+            path for path in paths if is_partial(self.project.root(path))
         )
         outcomes = self.programs.outcomes([*paths, *scripts])
-        reached = {
-            finding.span.path
-            for program, outcome in outcomes.items()
-            for finding in outcome.findings
-            if finding.span.path != program
-        }
+        reached = {path for own, outcome in outcomes.items() for path in outcome.other_files(own)}
         # Done first, because fixes need the sources to stay as `_settle` saw them.
         self.programs.scripts_reaching_any(sorted(reached.intersection(paths)))
         return {path: self._settle(path, outcomes, is_reached=path in reached) for path in paths}

@@ -1,6 +1,7 @@
 """Runs one program through the rules so that no failure escapes, and notes what it read."""
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from gpulint.analysis.project import Project
@@ -20,6 +21,17 @@ class Outcome(NamedTuple):
     findings: tuple[Finding, ...]
     inputs: Inputs
 
+    def other_files(self, path: str) -> set[str]:
+        """Those with findings, other than the program's own."""
+        return {finding.span.path for finding in self.findings} - {path}
+
+
+class Scripts(NamedTuple):
+    """The scripts that reach a file, as long as each of `inputs` keeps its state."""
+
+    paths: tuple[str, ...]
+    inputs: Inputs
+
 
 def run_program(path: str, project: Project, **hints: bool) -> Outcome:
     """`hints` go to `check_program`."""
@@ -33,6 +45,14 @@ def run_program(path: str, project: Project, **hints: bool) -> Outcome:
             findings = [internal_error(path, describe(error))]
     consulted.add(Consulted("file", path))
     return Outcome(tuple(findings), {each: files.state(each) for each in consulted})
+
+
+def find_scripts(path: str, project: Project) -> Scripts:
+    scripts: tuple[str, ...] = ()
+    # Whatever trips this search is reported by the program of the file that is at fault.
+    with project.files.recording() as consulted, suppress(Exception):
+        scripts = project.scripts_reaching(path)
+    return Scripts(scripts, {each: project.files.state(each) for each in consulted})
 
 
 def unparsable(path: str, error: SourceError) -> Finding:

@@ -10,11 +10,11 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpulint.analysis.project import Project
 from gpulint.checking import memory
-from gpulint.checking.outcome import Outcome, internal_error, run_program
+from gpulint.checking.outcome import Outcome, Scripts, find_scripts, internal_error, run_program
 from gpulint.checking.program import load_analysis
 from gpulint.sources.files import Files
 
@@ -22,6 +22,14 @@ START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 _AHEAD = 2
 """How many paths a worker holds, so that it never waits for the next."""
+
+
+class Result(NamedTuple):
+    """`scripts` is for the other files with findings, whose neighbours a worker has read."""
+
+    path: str
+    outcome: Outcome
+    scripts: dict[str, Scripts]
 
 
 class _Worker:
@@ -51,29 +59,29 @@ class _Worker:
             with suppress(OSError):  # If it is dead, `receive` finds out.
                 self.pipe.send(self.sent[-1])
 
-    def receive(self) -> tuple[str, Outcome]:
+    def receive(self) -> Result:
         path = self.sent.popleft()
         try:
-            outcome, retires = self.pipe.recv()
+            result, retires = self.pipe.recv()
         except (EOFError, OSError):
             self.process.join()
             cause = f"the process that checked it died (exit status {self.process.exitcode})"
-            outcome, retires = Outcome((internal_error(path, cause),), {}), True
+            result, retires = Result(path, Outcome((internal_error(path, cause),), {}), {}), True
         if retires:
             self.stop()
             self.share.extendleft(reversed(self.sent))
             self.sent.clear()
             self.start()
-        return path, outcome
+        received: Result = result
+        return received
 
     def stop(self) -> None:
-        self.process.kill()
-        self.process.join()
+        self.process.kill()  # multiprocessing reaps it later, while its memory is being freed
         self.pipe.close()
 
 
-def run_in_pool(paths: Sequence[str], project: Project, jobs: int) -> Iterator[tuple[str, Outcome]]:
-    """Each path's outcome, in the order in which they finish."""
+def run_in_pool(paths: Sequence[str], project: Project, jobs: int) -> Iterator[Result]:
+    """Each path's result, in the order in which they finish."""
     if START_METHOD == "fork":
         load_analysis()
         gc.freeze()  # The collector would otherwise copy every shared page into each worker.
@@ -106,9 +114,10 @@ def _serve(
     memory.start_afresh()
     with suppress(EOFError, OSError):
         while True:
-            outcome = run_program(pipe.recv(), project)
+            outcome = run_program(path := pipe.recv(), project)
+            scripts = {other: find_scripts(other, project) for other in outcome.other_files(path)}
             # Starting a new worker is much quicker than freeing what this one holds.
             retires = memory.is_full(project.files)
-            pipe.send((outcome, retires))
+            pipe.send((Result(path, outcome, scripts), retires))
             while retires:  # until the parent, which may still be sending, stops it
                 pipe.recv()

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Set
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from gpulint.analysis.project import Project
 from gpulint.checking.memory import one_program
-from gpulint.checking.outcome import Inputs, Outcome, run_program
+from gpulint.checking.outcome import Inputs, Outcome, Scripts, find_scripts, run_program
 from gpulint.settings.selection import INTERNAL_ERROR
 from gpulint.sources.files import Consulted
 
@@ -33,7 +32,7 @@ class Programs:
         self._jobs = jobs
         self._progress = progress
         self._outcomes: dict[str, Outcome] = {}
-        self._scripts: dict[str, tuple[tuple[str, ...], Inputs]] = {}
+        self._scripts: dict[str, Scripts] = {}
         self._consulted: dict[tuple[Consulted, str], tuple[Consulted, str]] = {}
 
     def outcomes(self, paths: Iterable[str]) -> dict[str, Outcome]:
@@ -50,9 +49,11 @@ class Programs:
 
     def scripts_reaching(self, path: str) -> tuple[str, ...]:
         if path not in self._scripts:
-            cached = self._cache and self._cache.get("scripts", path, self._project.files)
-            self._scripts[path] = cached or self._search_scripts(path)
-        return tuple(self._scripts[path][0])
+            if cached := self._cache and self._cache.get("scripts", path, self._project.files):
+                self._scripts[path] = Scripts(tuple(cached[0]), cached[1])
+            else:
+                self._keep_scripts(path, find_scripts(path, self._project))
+        return self._scripts[path].paths
 
     def scripts_reaching_any(self, paths: Iterable[str]) -> list[str]:
         """It may release the sources that were read, to keep memory bounded."""
@@ -65,7 +66,7 @@ class Programs:
     def forget(self, changed: Set[Consulted]) -> None:
         self._consulted.clear()
         self._scripts = {
-            path: entry for path, entry in self._scripts.items() if changed.isdisjoint(entry[1])
+            path: each for path, each in self._scripts.items() if changed.isdisjoint(each.inputs)
         }
         self._outcomes = {
             path: outcome
@@ -73,20 +74,14 @@ class Programs:
             if outcome.inputs.keys().isdisjoint(changed) and Consulted("file", path) not in changed
         }
 
-    def _search_scripts(self, path: str) -> tuple[tuple[str, ...], Inputs]:
-        files = self._project.files
-        scripts: tuple[str, ...] = ()
-        # Whatever trips this search is reported by the program of the file that is at fault.
-        with files.recording() as consulted, suppress(Exception):
-            scripts = self._project.scripts_reaching(path)
-        inputs = {each: files.state(each) for each in consulted}
+    def _keep_scripts(self, path: str, scripts: Scripts) -> None:
+        self._scripts[path] = scripts
         if self._cache:
-            self._cache.put("scripts", path, scripts, inputs)
-        return scripts, inputs
+            self._cache.put("scripts", path, *scripts)
 
     def _shared(self, inputs: Inputs) -> Inputs:
         """Most programs consult the same files, and each worker sends its own copy of the names."""
-        return dict(self._consulted.setdefault(item, item) for item in inputs.items())
+        return dict(map(self._consulted.setdefault, inputs.items(), inputs.items()))
 
     def _recall(self, path: str) -> bool:
         cached = self._cache and self._cache.get("findings", path, self._project.files)
@@ -103,7 +98,10 @@ class Programs:
         if jobs > 1:
             from gpulint.checking.pool import run_in_pool
 
-            yield from run_in_pool(paths, self._project, jobs)
+            for path, outcome, scripts in run_in_pool(paths, self._project, jobs):
+                for reached, found in scripts.items():
+                    self._keep_scripts(reached, found)
+                yield path, outcome
         else:
             for path in paths:
                 hints = {"parsed": True} if path in self.known_to_parse else {}

@@ -81,20 +81,22 @@ class Outline:
         lines = []
         end = depth = start = code = indent = 0
         continued = False
+        has_form_feed = "\f" in self.skeleton
         rounded = self.skeleton.replace("[", "(").replace("{", "(")
         for row in rounded.replace("]", ")").replace("}", ")").split("\n"):
+            at, end = end, end + len(row) + 1
             if not continued:
-                margin = len(row) - len(row.lstrip())
-                if margin == len(row):
-                    end += margin + 1
+                if not (text := row.lstrip()):
                     continue
-                start, code, indent = end, end + margin, margin - row.rfind("\f", 0, margin) - 1
-            end += len(row) + 1
+                indent = len(row) - len(text)
+                start, code = at, at + indent
+                if has_form_feed:
+                    indent -= row.rfind("\f", 0, indent) + 1
             depth += row.count("(") - row.count(")")
-            continued = depth > 0 or row.endswith("\\")
+            continued = depth > 0 or row[-1:] == "\\"
             if not continued:
                 depth = 0
-                lines.append(Line(start, code, end, indent))
+                lines.append(tuple.__new__(Line, (start, code, end, indent)))
         if continued:
             lines.append(Line(start, code, end, indent))
         return lines

@@ -148,7 +148,7 @@ class Run:
         if type(value) is Rebound:
             value = value.new if self.guard.implies(value.guard) else value.joined()
         if type(value) is Lazy:
-            value = self.forced(value)
+            value = value.result or self.forced(value)
         if self.revealed and not self.revealed.keys().isdisjoint(alternatives(value)):
             value = choose([(when, self.revealed.get(arm, arm)) for when, arm in arms(value)])
         return narrow(value, self.guard) if type(value) is Choice else value

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call
-from gpulint.analysis.guards import Guard
+from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.values import (
     OPAQUE,
     Choice,
@@ -147,7 +147,8 @@ def result(call: Call, kind: str = "", traits: int = 0) -> Object:
     """A new object that the call computes from its receiver and arguments."""
     if call.instance is not None:
         return call.instance
-    sources = call.inputs if call.receiver is None else (call.receiver, *call.inputs)
+    inputs = (*call.args, *call.keywords.values())
+    sources = inputs if call.receiver is None else (call.receiver, *inputs)
     return Object(kind, traits, sources, call)
 
 
@@ -179,7 +180,7 @@ def _is_foreign(run: Run, receiver: Value) -> bool:
 
 def call_method(run: Run, call: Call) -> Value:
     receiver = call.receiver or unknown()
-    kind = _kind(receiver) or ("foreign" if _is_foreign(run, receiver) else "")
+    kind = receiver.kind or _kind(receiver) or ("foreign" if _is_foreign(run, receiver) else "")
     handler = METHODS.get((kind, call.name[1:])) or METHODS.get((kind, "*"))
     if handler and (value := handler(run, call)) is not None:
         return value
@@ -198,7 +199,7 @@ def ask_library(run: Run, container: Ref, operation: str, key: Value) -> Value:
 
 
 def library_attribute(run: Run, owner: Value, name: str) -> Value | None:
-    getter = ATTRIBUTES.get((_kind(owner), name))
+    getter = ATTRIBUTES.get((owner.kind if type(owner) is Object else _kind(owner), name))
     return getter(run, owner, name) if getter else None
 
 
@@ -210,19 +211,27 @@ def device_among(values: Iterable[Value]) -> Value | None:
     for value in values:
         if type(value) is Object and value.device is not None:
             return value.device
-        if type(value) is Choice and any(getattr(arm, "device", None) for _, arm in value.arms):
-            devices = [(when, getattr(arm, "device", None)) for when, arm in value.arms]
-            if all(device is devices[0][1] for _, device in devices):
-                return devices[0][1]
-            # All the unknown devices are one, or each operation would add an alternative.
-            elsewhere = unknown()
-            elsewhere.label = _ELSEWHERE
-            return choose(
-                (both, elsewhere if getattr(arm, "label", "") == _ELSEWHERE else arm)
-                for when, device in devices
-                for both, arm in arms(device or elsewhere, when)
-            )
+        if type(value) is Choice and (device := _device_of_arms(value)):
+            return device
     return None
+
+
+def _device_of_arms(value: Choice) -> Value | None:
+    devices: list[Value | None] = [getattr(arm, "device", None) for _, arm in value.arms]
+    if len(set(devices)) == 1:
+        return devices[0]
+    # Arms that share a device are joined first, which keeps the guards few.
+    guards: dict[Value | None, Guard] = {}
+    for (when, _), device in zip(value.arms, devices, strict=True):
+        guards[device] = (guards.get(device, NEVER) | when).simplified()
+    # All the unknown devices are one, or each operation would add an alternative.
+    elsewhere = unknown()
+    elsewhere.label = _ELSEWHERE
+    return choose(
+        (both, elsewhere if getattr(arm, "label", "") == _ELSEWHERE else arm)
+        for device, when in guards.items()
+        for both, arm in arms(device or elsewhere, when)
+    )
 
 
 def _computing_kind(values: Sequence[Value]) -> str:

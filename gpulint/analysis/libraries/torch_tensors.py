@@ -51,12 +51,12 @@ tables.classes("array", r"numpy\.ndarray")
 def new_tensor(call: Call, device: Value | None = None, traits: int = 0) -> Object:
     """On `device`, or else where the call's receiver or arguments are."""
     tensor = result(call, "tensor", traits)
-    operands = [
-        x
-        for source in tensor.sources
-        for x in (source.contents if type(source) is Seq else [source])
-    ]
-    tensor.device = device or tables.device_among(x for x in operands if x.kind != "module")
+    if device is None:
+        operands: list[Value] = []
+        for source in tensor.sources:
+            operands += source.contents if type(source) is Seq else (source,)
+        device = tables.device_among([x for x in operands if x.kind != "module"])
+    tensor.device = device
     return tensor
 
 

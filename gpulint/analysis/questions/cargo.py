@@ -6,21 +6,20 @@ from typing import NamedTuple
 
 from gpulint.analysis.definitions import Class, Function, Partial
 from gpulint.analysis.events import Call, Event, Store
-from gpulint.analysis.guards import Guard
+from gpulint.analysis.guards import ALWAYS, Guard
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions.devices import cuda_arms
 from gpulint.analysis.questions.workers import Loader
 from gpulint.analysis.values import (
     RANDOM,
+    Choice,
     Const,
     Object,
     Seq,
     Value,
-    alternatives,
     ancestry,
     arms,
-    narrow,
     objects,
     parts,
     unknown,
@@ -46,8 +45,8 @@ def pickled(model: Model, cargo: Iterable[Value], at: Event, *, surely: bool) ->
     for value in pending:
         yield value
         for part in _held_by(model, value, at, surely):
-            for arm in alternatives(narrow(part, at.guard)):
-                if arm not in seen and type(arm) is not Const:
+            for when, arm in part.arms if type(part) is Choice else ((ALWAYS, part),):
+                if arm not in seen and type(arm) is not Const and when.meets(at.guard):
                     seen.add(arm)
                     pending.append(arm)
 

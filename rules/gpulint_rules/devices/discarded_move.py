@@ -17,7 +17,8 @@ from gpulint.syntax.outline import outline_of
 from gpulint.syntax.walk import walk
 from gpulint_rules.devices.signs import MIXED_DEVICES
 
-_STATEMENT = r"(?m)(?:^|:(?![^\n]*[}}\]])|;)[ \t]*\[?\w+(?:\.\w+|\[[^\]=]*\]|\([^()]*\))*\.{}\("
+_STARTS = (r"\A", r"[\n;:](?:(?<!:)|(?![^\n]*[}\]]))")
+_STATEMENT = r"[ \t]*\[?\w+(?:\.\w+|\[[^\]=]*\]|\([^()]*\))*\.{}\("
 
 
 class DiscardedMove(Rule):
@@ -69,7 +70,11 @@ class DiscardedMove(Rule):
     level = "error"
     advice = "Assign the result: x = x.to(device)."
     fixes = "unsafe"
-    triggers = tuple(Phrase(word, _STATEMENT.format(word)) for word in ("to", "cuda", "cpu"))
+    triggers = tuple(
+        Phrase(word, start + _STATEMENT.format(word))
+        for word in ("to", "cuda", "cpu")
+        for start in _STARTS
+    )
     watches = (".to", ".cuda", ".cpu")
     signatures = (MIXED_DEVICES,)
 

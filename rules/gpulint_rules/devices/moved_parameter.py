@@ -13,6 +13,8 @@ from gpulint.ruleset.signature import Signature
 _ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
 _MOVE = r"\s*\.(?:to|cuda)\("
 
+_MOVED_LATER = rf"(?<!\w)(\w+) *= *[\w.]*Parameter\((?s:.{{0,2000}})=[ \w.]*\b\1{_MOVE}"
+
 
 class MovedParameter(Rule):
     """A parameter is moved with `.to()` or `.cuda()`, and the copy is kept in its place.
@@ -66,9 +68,7 @@ class MovedParameter(Rule):
     fixes = "unsafe"
     triggers = (
         Phrase("Parameter", rf"Parameter{_ARGUMENTS}{_MOVE}"),
-        Phrase(
-            "Parameter", rf"(?<!\w)(\w+) *= *[\w.]*Parameter\((?s:.{{0,2000}})=[ \w.]*\b\1{_MOVE}"
-        ),
+        Phrase("Parameter", rf"\A(?=(?s:.*)\.(?:to|cuda)\()(?s:.*?){_MOVED_LATER}"),
         Phrase("requires_grad", rf"requires_grad\s*=\s*True[^()]*\){_MOVE}"),
     )
     watches = (".to", ".cuda")

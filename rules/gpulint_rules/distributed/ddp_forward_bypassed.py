@@ -86,7 +86,7 @@ class DdpForwardBypassed(Rule):
         for call in self.model.events[built.end : backward.call.index]:
             if type(call) is not Call or call.receiver is None or call.name in _NOT_FORWARD:
                 continue
-            if call.receiver.kind == "wrapper" or not autograd.recording(call) & job:
+            if call.receiver.kind == "wrapper" or not autograd.recording(call).meets(job):
                 continue
             outputs = [x for x in autograd.outputs_of(call) if type(x) is Object]
             if not backward.reached.isdisjoint(outputs) and any(

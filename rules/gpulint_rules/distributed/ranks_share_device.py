@@ -106,7 +106,7 @@ class RanksShareDevice(Rule):
         sent = use.argument(0, "module" if use.name == DDP else "tensor")
         payloads = [arm for _, arm in objects(sent, use.guard & BOTH_RANKS)]
         for call in reversed(self.model.once(devices.device_calls)):
-            if call.index < use.index and call.device and call.guard & use.guard & BOTH_RANKS:
+            if call.index < use.index and call.device and call.guard.meets(use.guard & BOTH_RANKS):
                 moved = call.receiver if use.name == DDP and call.receiver else call.result
                 if any(_is_moved(payload, moved) for payload in payloads):
                     return call if ranks.in_same_process(call, use) else None

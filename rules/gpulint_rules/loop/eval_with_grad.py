@@ -79,7 +79,7 @@ class EvalWithGrad(Rule):
     triggers = (
         "set_grad_enabled",
         Phrase("eval", r"\.eval\(\s*\)"),
-        Phrase("grad", r"(autograd\.|[^.\w])grad\("),
+        Phrase("grad", r"grad\((?:(?<=autograd\.grad\()|(?<![.\w]grad\())"),
     )
     watches = (".eval",)
 
@@ -155,7 +155,7 @@ class EvalWithGrad(Rule):
         loops = training.repeating_loops(forward)
         for found in autograd.backward_passes(self.model):
             call = found.call
-            if not call.guard & guard or call.context.root is not forward.context.root:
+            if not call.guard.meets(guard) or call.context.root is not forward.context.root:
                 continue
             if found in reaching or is_during(call, forward):
                 return True
