@@ -238,9 +238,10 @@ class Piece:
         first, source, python = self.lines[0], self.outline.source, self.outline.python
         start = first.code - first.indent
         if self.kind != "class":
-            return Tree(source, start, python[start : self.end])
-        heading = python[start : self.lines[self._head].end]
-        return Tree(source, start, f"{heading}{python[start : first.code]} pass\n")
+            return Tree(source, start, python[start : self.end], self.lines)
+        lines = self.lines[: self._head + 1]
+        colon = self.outline.skeleton.rfind(":", start, lines[-1].end)
+        return Tree(source, start, f"{python[start:colon]}:pass", lines)
 
 
 def _group(outline: Outline, lines: list[Line]) -> list[Piece]:

@@ -1,6 +1,7 @@
 """The one place where LibCST parses checked code for analysis."""
 
 import re
+from typing import NamedTuple
 
 import libcst as cst
 
@@ -8,10 +9,18 @@ from gpulint.syntax.nodes import parse_module
 
 _BRACKETED_TARGET = re.compile(r"((?:^|[:;])[ \t]*)\(([\w.]+)\)(?=[ \t]*:)", re.MULTILINE)
 
-_trees: dict[str, cst.Module] = {}
+
+class Parsed(NamedTuple):
+    """`code` is the text that the module spells, which is as long as the text that was given."""
+
+    module: cst.Module
+    code: str
 
 
-def parse(code: str, *, remember: bool = True) -> cst.Module | None:
+_trees: dict[str, Parsed] = {}
+
+
+def parse(code: str, *, remember: bool = True) -> Parsed | None:
     """Remembered by text: an edit leaves most statements as they were, and projects copy code."""
     tree = _trees.get(code) or _parse(code)
     # `(x): int = 1` is Python, but LibCST accepts it only without the brackets.
@@ -22,9 +31,9 @@ def parse(code: str, *, remember: bool = True) -> cst.Module | None:
     return tree
 
 
-def _parse(code: str) -> cst.Module | None:
+def _parse(code: str) -> Parsed | None:
     try:
-        return parse_module(code)
+        return Parsed(parse_module(code), code)
     except (cst.ParserSyntaxError, cst.CSTValidationError, UnicodeError):
         return None
 

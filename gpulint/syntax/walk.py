@@ -7,13 +7,15 @@ from functools import cache
 import libcst as cst
 
 _LAYOUT = ("whitespace", "lpar", "rpar", "lbra", "rbra", "comma", "semicolon", "colon", "dot")
-_COMMENTS = ("leading_lines", "lines_after_decorators", "header", "footer")
+_ALSO_LAYOUT = ("leading_lines", "lines_after_decorators", "header", "footer", "equal")
+
+_NODE_TYPE = type(cst.CSTNode)
 
 
 @cache
 def _fields(node_type: type[cst.CSTNode]) -> tuple[str, ...]:
-    names = (field.name for field in dataclasses.fields(node_type))
-    return tuple(n for n in names if n not in _COMMENTS and not any(x in n for x in _LAYOUT))
+    names = (field.name for field in dataclasses.fields(node_type) if field.type is not str)
+    return tuple(n for n in names if n not in _ALSO_LAYOUT and not any(x in n for x in _LAYOUT))
 
 
 def children(node: cst.CSTNode) -> list[cst.CSTNode]:
@@ -21,9 +23,9 @@ def children(node: cst.CSTNode) -> list[cst.CSTNode]:
     found: list[cst.CSTNode] = []
     for name in _fields(type(node)):
         child = getattr(node, name)
-        if type(child) in (tuple, list):
+        if type(child) is tuple or type(child) is list:
             found += child
-        elif hasattr(child, "_codegen"):
+        elif type(type(child)) is _NODE_TYPE:
             found.append(child)
     return found
 

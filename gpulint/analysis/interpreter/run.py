@@ -30,7 +30,7 @@ from gpulint.analysis.values import (
     unknown,
 )
 from gpulint.sources.source import SourceError
-from gpulint.syntax.outline import Outline
+from gpulint.syntax.outline import Line, Outline
 from gpulint.syntax.tree import Place, Tree
 
 _MAX_PROVEN_PATHS = 4
@@ -47,7 +47,7 @@ class Run:
         self.entry = Module(outline.path, outline, ALWAYS)
         self.modules = {outline.path: self.entry}
         self.scope: Scope = self.entry.scope
-        self.tree = Tree(outline.source, 0, "pass")
+        self.tree = Tree(outline.source, 0, "pass", [Line(0, 0, 0, 0)])
         self.statement = self.tree.root
         self.guard = ALWAYS
         self.grad: Value = TRUE
