@@ -139,14 +139,18 @@ class Relevance:
         imports = [x for piece in outline.import_pieces for x in piece.imports] if targets else []
         return list(dict.fromkeys(targets[x].modules[-1] for x in imports if x in targets))
 
-    def run_when_defined(self, pieces: list[Piece]) -> frozenset[Piece]:
-        """Those definitions and assignments of a module or class that cannot wait to be read."""
+    def run_when_defined(self, pieces: list[Piece], short: int) -> frozenset[Piece]:
+        """The definitions and assignments that cannot wait to be read, or are `short` anyway."""
+
+        def is_eager(piece: Piece) -> bool:
+            is_short = piece.kind == "assignment" and piece.end - piece.start < short
+            return is_short or (piece.kind != "other" and self.runs_when_defined(piece))
 
         def collect() -> frozenset[Piece]:
             self._project.outline(pieces[0].outline.path)  # so the answer goes with its file
-            return frozenset(x for x in pieces if x.kind != "other" and self.runs_when_defined(x))
+            return frozenset(filter(is_eager, pieces))
 
-        key = pieces and (type(self), pieces[0])
+        key = pieces and (type(self), pieces[0], short)
         return self._project.files.remember(key, collect) if key else frozenset()
 
     def runs_when_defined(self, piece: Piece, hops: int = _ASSIGNMENT_HOPS) -> bool:

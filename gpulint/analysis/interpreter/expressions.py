@@ -65,8 +65,11 @@ _COMPARISONS: dict[type[cst.CSTNode], tuple[str, bool]] = {
 
 
 def evaluate(run: Run, node: cst.CSTNode) -> Value:
-    if type(node) is cst.Name and node.value not in _KEYWORDS:  # half of all expressions
+    # Names and attributes are most of all expressions, so they do without a call.
+    if type(node) is cst.Name and node.value not in _KEYWORDS:
         return names.look_up(run, node.value)
+    if type(node) is cst.Attribute:
+        return members.attribute(run, evaluate(run, node.value), node.attr.value, node)
     return _EVALUATORS.get(type(node), _unknown)(run, node)
 
 
@@ -182,10 +185,6 @@ def _formatted(run: Run, node: cst.FormattedString) -> Value:
     return _joined(run, node, parts)
 
 
-def _attribute(run: Run, node: cst.Attribute) -> Value:
-    return members.attribute(run, evaluate(run, node.value), node.attr.value, node)
-
-
 def subscript_key(run: Run, node: cst.Subscript) -> Value:
     keys: list[Value] = []
     for element in node.slice:
@@ -210,6 +209,8 @@ def _call(run: Run, node: cst.Call) -> Value:
         value = evaluate(run, arg.value)
         if arg.keyword:
             call.keywords[arg.keyword.value] = value
+        elif not (arg.star or call.more_args):
+            call.args.append(value)
         elif arg.star == "**":
             spread = run.new_dict({}, [])
             members.merge(run, spread, value)
@@ -221,10 +222,8 @@ def _call(run: Run, node: cst.Call) -> Value:
             call.args += () if call.more_args else seq.items
             call.more_args |= bool(seq.rest)
             call.starred += (seq,) * call.more_args
-        elif call.more_args:
-            call.starred += (value,)
         else:
-            call.args.append(value)
+            call.starred += (value,)
     return calls.call(run, callee, call, node)
 
 
@@ -334,7 +333,6 @@ _EVALUATORS: dict[type[cst.CSTNode], Callable[[Run, Any], Value]] = {
     cst.ConcatenatedString: _concatenation,
     cst.FormattedString: _formatted,
     cst.Ellipsis: lambda run, node: Object(),
-    cst.Attribute: _attribute,
     cst.Subscript: _subscript,
     cst.Call: _call,
     cst.Tuple: _sequence,

@@ -77,7 +77,7 @@ def _object_attribute(run: Run, base: Object, name: str, node: cst.CSTNode | Non
         if type(member) is not Function:
             classes.complete(run, base, name)
     if (value := base.original.attrs.get(name)) is not None and value is not MISSING:
-        if type(value) is Object and not run.revealed:
+        if type(value) in names.SETTLED and not run.revealed:
             return value
         return names.counted(run, name, run.settled(value))
     if member is not None:

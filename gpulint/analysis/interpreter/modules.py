@@ -29,7 +29,7 @@ def run_pieces(run: Run, pieces: list[Piece]) -> None:
     """Whatever merely defines a name is left unparsed until the name is read."""
     scope = run.scope
     is_script = scope is run.entry.scope
-    active = run.relevance.run_when_defined(pieces)
+    active = run.relevance.run_when_defined(pieces, _MAX_EAGER_TEXT if is_script else 0)
     targets, hops = run.project.targets(scope.module.path), _hops_to_load(run)
     for piece in pieces:
         if run.guard is NEVER:
@@ -44,8 +44,7 @@ def run_pieces(run: Run, pieces: list[Piece]) -> None:
             continue
         else:
             is_eager = piece in active or piece.name in scope.names
-            is_short = is_script and piece.end - piece.start < _MAX_EAGER_TEXT
-            if kind == "other" or (kind == "assignment" and (is_eager or is_short)):
+            if kind == "other" or (kind == "assignment" and is_eager):
                 _execute(run, piece)
                 continue
             lazy = Lazy(partial(_define, run, piece, scope), run.guard, run.context)

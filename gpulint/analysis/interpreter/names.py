@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import builtins
 
-from gpulint.analysis.definitions import Lazy, Scope
+from gpulint.analysis.definitions import Class, Function, Lazy, Module, Scope
 from gpulint.analysis.interpreter import modules
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries.tables import reference
-from gpulint.analysis.values import Const, Object, Ref, Value, unknown
+from gpulint.analysis.values import Const, Dict, Object, Ref, Seq, Value, unknown
 
-_BUILTINS = frozenset(vars(builtins))
+SETTLED = frozenset({Object, Ref, Seq, Dict, Function, Class, Module})
+"""A stored value of these types is the same wherever it is read."""
+_BUILTINS = {name: f"builtins.{name}" for name in vars(builtins)}
 
 
 def look_up(run: Run, name: str) -> Value:
     scope: Scope | None = run.scope
     while scope is not None:
         value = scope.names.get(name)
-        if type(value) is Ref or (type(value) is Object and not run.revealed):
+        if value is None:
+            scope = scope.parent
+        elif type(value) in SETTLED and not run.revealed:
             return value
-        if value is not None:
+        else:
             value = run.settled(value)
             return counted(run, name, value) if type(value) is Const else value
-        scope = scope.parent
     module = run.scope.module
     if name in _BUILTINS:
-        return reference(f"builtins.{name}")
+        return reference(_BUILTINS[name])
     value = modules.starred(run, module, name)
     if value is None:
         value = module.scope.names[name] = unknown()

@@ -122,10 +122,14 @@ def kind_of(name: str) -> str:
 
 
 @lru_cache(maxsize=1 << 13)
-def _handler(name: str) -> Handler | None:
-    if name in FUNCTIONS or kind_of(name):
-        return FUNCTIONS.get(name) or METHODS.get((kind_of(name), "<new>"))
-    return next((handler for pattern, handler in PATTERNS if pattern.fullmatch(name)), None)
+def _entry(name: str) -> tuple[Handler | None, str, int]:
+    """A library call's handler, and without one, the kind and traits of its result."""
+    kind = kind_of(name)
+    if name in FUNCTIONS or kind:
+        handler = FUNCTIONS.get(name) or METHODS.get((kind, "<new>"))
+    else:
+        handler = next((handler for pattern, handler in PATTERNS if pattern.fullmatch(name)), None)
+    return handler, kind, 0 if name.partition(".")[0] in _UNDERSTOOD else OPAQUE
 
 
 def exported_by(package: str, name: str) -> bool:
@@ -153,11 +157,10 @@ def result(call: Call, kind: str = "", traits: int = 0) -> Object:
 
 
 def call_library(run: Run, call: Call) -> Value:
-    handler = _handler(call.name)
+    handler, kind, traits = _entry(call.name)
     if handler and (value := handler(run, call)) is not None:
         return value
-    is_understood = call.name.partition(".")[0] in _UNDERSTOOD
-    return result(call, kind_of(call.name), 0 if is_understood else OPAQUE)
+    return result(call, kind, traits)
 
 
 def _kind(value: Value) -> str:
