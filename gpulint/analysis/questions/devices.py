@@ -210,6 +210,8 @@ def holds(outer: Value, module: Object, depth: int = _MAX_NESTING) -> bool:
 
 
 def _held_by(outer: Value, depth: int) -> set[Value]:
+    if type(outer) is Object and outer.kind not in ("module", "wrapper"):
+        return {outer.original}
     level, seen = {outer}, {outer}
     for _ in range(depth):
         if not (level := set().union(*map(_inside, level)) - seen):

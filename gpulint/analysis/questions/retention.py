@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import libcst as cst
@@ -55,7 +55,7 @@ def kept_in(model: Model, loop: Loop) -> Iterator[Kept]:
         if not is_during(event, loop):
             continue
         if type(event) is Call and event.name in (".append", ".extend", ".add_") and event.args:
-            if event.receiver and outlives(event.receiver):
+            if event.receiver and _may_have_graph(event.args[0]) and outlives(event.receiver):
                 yield Kept(event, event.args[0], event.receiver)
         elif type(event) is Call and event.followed and is_listed_step(event, loop):
             yield Kept(event, event.result, event.result)
@@ -71,10 +71,15 @@ def _kept_by(
         if store.previous is value and (owner is None or outlives(owner)) and outlives(value):
             yield Kept(store, value, value)
     elif is_running_total(store) and not _is_reset(model, store, loop):
-        if owner is None or outlives(owner):
+        if _may_have_graph(stored_by(store)) and (owner is None or outlives(owner)):
             yield Kept(store, stored_by(store), value)
     elif owner is not None and _is_new_slot(store, loop) and outlives(owner):
         yield Kept(store, value, owner)
+
+
+def _may_have_graph(value: Value) -> bool:
+    """Most loops keep only numbers, and need no search for graphs."""
+    return next(autograd.graph_of(value), None) is not None
 
 
 def is_listed_step(call: Call, loop: Loop) -> bool:
@@ -112,6 +117,7 @@ def is_running_total(store: Store) -> bool:
     return _mentions(statement.value, store.node)
 
 
+@lru_cache(maxsize=256)
 def _mentions(expression: cst.CSTNode, target: cst.CSTNode) -> bool:
     parts = [part for part in walk(expression) if type(part) is type(target)]
     if name := dotted_name(target):

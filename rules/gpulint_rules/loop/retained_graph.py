@@ -88,7 +88,7 @@ class RetainedGraph(Rule):
     )
 
     def finish(self) -> None:
-        loops = retention.step_loops(self.model)
+        loops = dict.fromkeys(retention.step_loops(self.model))
         explained: set[Loop] = set()
         for loop in loops:
             if loop in explained:
@@ -96,11 +96,10 @@ class RetainedGraph(Rule):
             count = len(self.findings)
             for state, forward, backward in retention.carried_states(self.model, loop):
                 self._report_state(state, forward, backward)
-            sources = retention.graph_sources(self.model, loop)
-            for kept in retention.kept_in(self.model, loop) if sources else ():
+            for kept in retention.kept_in(self.model, loop):
                 around = [other for other in kept.event.context.loops if other in loops]
                 if around[-1:] == [loop] and autograd.recording(kept.event):
-                    self._check(kept, loop, sources)
+                    self._check(kept, loop, self.model.about(retention.graph_sources, loop))
             if len(self.findings) > count:
                 # An outer loop mostly keeps what the inner one has summed.
                 explained.update(loop.context.loops)
