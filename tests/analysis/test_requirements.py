@@ -21,6 +21,12 @@ from gpulint.sources.files import Files
         ("setup.py", "setup(install_requires=['torch >= 1.4.0', 'six'])\n", (1, 4)),
         ("setup.cfg", "[options]\ninstall_requires =\n    torch>=1.10\n", (1, 10)),
         ("environment.yml", "dependencies:\n  - pytorch::pytorch=1.8.1=py3.8_0\n", (1, 8)),
+        ("README.md", "## Requirements\n* PyTorch 1.7.0+ and torchvision 0.8.1+\n", (1, 7)),
+        ("README.md", "Tested on PyTorch v2.4 and `pytorch>=1.13`.\n", (1, 13)),
+        ("README.md", "Needs PyTorch, pytorch-image-models 0.3.2 and CUDA 11.1.\n", None),
+        ("INSTALL.md", "pip install torch==1.8.0+cu111 torchvision==0.9.0\n", (1, 8)),
+        ("Dockerfile", "FROM pytorch/pytorch:1.9.0-cuda10.2-cudnn7-runtime\n", (1, 9)),
+        ("Dockerfile", "FROM nvidia/pytorch:21.08-py3\n", None),
         ("notes.txt", "torch==1.0\n", None),
     ],
 )
@@ -38,6 +44,8 @@ def test_cache_notices_a_new_requirement(lay_out):
         return finding["fix"]["applicability"]
 
     assert offered() == "safe"
+    project.write({"README.md": "Written for PyTorch 1.8.\n"})
+    assert offered() == "unsafe"
     project.write({"requirements.txt": "torch>=1.13\n"})
     assert offered() == "unsafe"
     project.write({"requirements.txt": "torch>=2.4.0\n"})

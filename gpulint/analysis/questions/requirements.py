@@ -16,6 +16,9 @@ Release = tuple[int, int]
 _DECLARING = re.compile(
     r"pyproject\.toml|setup\.(py|cfg)|Pipfile|.*requirements.*\.(txt|in)|(env|conda).*\.ya?ml"
 )
+_INSTRUCTING = re.compile(r"(?i)(readme|install\w*)(\.(md|rst|txt))?|dockerfile")
+# `PyTorch 1.8.1+`, `torch==1.8.0+cu111` and `pytorch/pytorch:1.9.0-cuda10.2`, but not `torch 21.08`.
+_MENTION = r"(?<![\w.-])(?:{names})(?:[ `*(:>=≥v-]|ersion){{1,12}}(\d)\.(\d+)"
 _COMMENT = re.compile(r"(?m)(^|\s)#.*")
 _BOUND = r"""\s*([<>=!~^]*)\s*(\d+)(?:\.(\d+))?[\w.*+]*"""
 # `torch>=1.8,<2`, conda's `pytorch=1.7.1`, and Poetry's `torch = "^1.9"` or `{ version = "1.9" }`.
@@ -26,13 +29,26 @@ _CONSTRAINT = (
 
 
 def oldest_declared(project: Project, path: str, *names: str) -> Release | None:
-    """The oldest release that the files in this one's folder and above allow; None if unstated."""
-    floors = [
-        floor
-        for folder in project.folders(os.path.dirname(path))
-        for floor in _floors_in(project, folder, names)
-    ]
+    """The oldest release that the files in this one's folder and above allow; None if unstated.
+
+    Research code often has no requirements, and names its release only in its instructions.
+    """
+    folders = project.folders(os.path.dirname(path))
+    floors = [floor for folder in folders for floor in _floors_in(project, folder, names)]
+    floors = floors or [x for folder in folders for x in _named_in(project, folder, names)]
     return min(floors, default=None)
+
+
+def _named_in(project: Project, folder: str, names: tuple[str, ...]) -> list[Release]:
+    def read() -> list[Release]:
+        mention = re.compile(_MENTION.format(names="|".join(names)), re.IGNORECASE)
+        return [
+            (int(major), int(minor))
+            for name in filter(_INSTRUCTING.fullmatch, project.files.listing(folder))
+            for major, minor in mention.findall(_text(project, os.path.join(folder, name)))
+        ]
+
+    return project.files.remember(("named", folder, names), read)
 
 
 def _floors_in(project: Project, folder: str, names: tuple[str, ...]) -> list[Release]:
@@ -46,7 +62,7 @@ def _floors_in(project: Project, folder: str, names: tuple[str, ...]) -> list[Re
         return [
             _floor(match[1])
             for path in paths
-            for match in re.finditer(constraint, _text(project, path), re.IGNORECASE)
+            for match in re.finditer(constraint, _COMMENT.sub("", _text(project, path)), re.I)
         ]
 
     return project.files.remember(("declared", folder, names), read)
@@ -54,7 +70,7 @@ def _floors_in(project: Project, folder: str, names: tuple[str, ...]) -> list[Re
 
 def _text(project: Project, path: str) -> str:
     try:
-        return _COMMENT.sub("", project.files.read(path).decode(errors="replace"))
+        return project.files.read(path).decode(errors="replace")
     except SourceError:
         return ""
 

@@ -81,7 +81,8 @@ class RemovedTorchApi(Rule):
     Safe where the replacement gives the same result. `autocast` is given its old default type,
     since the new class would inherit that of an enclosing block. Imports stay, as other modules
     may rely on them. A fix is unsafe if pyproject.toml, setup.py, setup.cfg, a requirements file or
-    a conda environment allows a PyTorch that lacks the replacement. `torch.solve` has an unsafe
+    a conda environment allows a PyTorch that lacks the replacement. If none of those states a
+    release, any that a README, INSTALL or Dockerfile names counts. `torch.solve` has an unsafe
     fix, because its successor broadcasts differently. `volatile` is dropped only where autograd
     is already off.
 
