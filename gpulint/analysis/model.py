@@ -73,9 +73,10 @@ class Model:
         found = [x for name in present for x in named[name] if isinstance(x, kind)]
         return sorted(found, key=attrgetter("index")) if len(present) > 1 else found
 
-    def during(self, outer: Event, kind: type[E], name: str) -> list[E]:
-        """The events of this name inside another, without a search through all."""
-        return [x for x in within(self._named.get(name, []), outer) if isinstance(x, kind)]
+    def during(self, outer: Event, kind: type[E], *names: str) -> list[E]:
+        """The events of these names inside another, without a search through all."""
+        found = (x for name in names for x in within(self._named.get(name, []), outer))
+        return sorted((x for x in found if isinstance(x, kind)), key=attrgetter("index"))
 
     def calls(self, *names: str) -> list[Call]:
         return self.named(Call, *names)

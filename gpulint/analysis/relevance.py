@@ -29,6 +29,8 @@ class Interest(NamedTuple):
 class Relevance:
     """A statement matters if it has a trigger, or names a definition that matters."""
 
+    is_gated = True
+
     def __init__(self, project: Project, interests: Sequence[Interest]) -> None:
         self._project = project
         self._interests = interests
@@ -150,7 +152,7 @@ class Relevance:
             self._project.outline(pieces[0].outline.path)  # so the answer goes with its file
             return frozenset(filter(is_eager, pieces))
 
-        key = pieces and (type(self), pieces[0], short)
+        key = pieces and (self.is_gated, pieces[0], short)
         return self._project.files.remember(key, collect) if key else frozenset()
 
     def runs_when_defined(self, piece: Piece, hops: int = _ASSIGNMENT_HOPS) -> bool:
@@ -192,6 +194,8 @@ def _core_of(network: Piece) -> list[Piece]:
 
 class Everything(Relevance):
     """No gate: all code matters."""
+
+    is_gated = False
 
     def _has_trigger(self, code: str) -> bool:
         return True

@@ -47,8 +47,8 @@ def _maker(frozen: type[cst.CSTNode]) -> Callable[..., cst.CSTNode]:
     scope: dict[str, Any] = {"Frozen": frozen, "Thawed": thawed}
     fields = dataclasses.fields(frozen)
     for field in fields:
-        has_factory = field.default_factory is not dataclasses.MISSING
-        scope[field.name] = field.default_factory() if has_factory else field.default  # type: ignore[misc]
+        factory = field.default_factory
+        scope[field.name] = field.default if factory is dataclasses.MISSING else factory()
     parameters = ", ".join(f"{field.name}={field.name}" for field in fields)
     assignments = "; ".join(f"node.{field.name} = {field.name}" for field in fields)
     exec(_MAKER.format(parameters=parameters, assignments=assignments), scope)
@@ -56,8 +56,12 @@ def _maker(frozen: type[cst.CSTNode]) -> Callable[..., cst.CSTNode]:
     return maker
 
 
+def _is_node_class(member: object) -> bool:
+    return cst.CSTNode in getattr(member, "__mro__", ())
+
+
 _STAND_IN = ModuleType("libcst")
 vars(_STAND_IN).update(
-    (name, partial(_make_first, member) if type(member) is type(cst.CSTNode) else member)
+    (name, partial(_make_first, member) if _is_node_class(member) else member)
     for name, member in vars(cst).items()
 )

@@ -238,7 +238,7 @@ def _device_of_arms(value: Choice) -> Value | None:
 
 
 def _computing_kind(values: Sequence[Value]) -> str:
-    kinds = []
+    kinds: list[str] = []
     for value in values:
         kinds += [arm.kind for _, arm in value.arms] if type(value) is Choice else (value.kind,)
     for kind in COMPUTING_KINDS:

@@ -7,6 +7,7 @@ With `surely` it passes only through operations that are known to keep it.
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -151,5 +152,15 @@ def roots_of(backward: Call) -> list[Value]:
 def backwards_reaching(model: Model, target: Value | Call) -> list[Backward]:
     """The backward passes that may go through a value, or through a forward call's output."""
     values = outputs_of(target) if isinstance(target, Call) else [target]
-    tensors = [value for value in values if type(value) is Object]
-    return [found for found in backward_passes(model) if not found.reached.isdisjoint(tensors)]
+    table = model.once(_passes_by_object)
+    found = {each.call.index: each for value in values for each in table.get(value, ())}
+    return [found[index] for index in sorted(found)]
+
+
+def _passes_by_object(model: Model) -> dict[Value, list[Backward]]:
+    table: dict[Value, list[Backward]] = defaultdict(list)
+    for found in backward_passes(model):
+        for value in found.reached:
+            if type(value) is Object:
+                table[value].append(found)
+    return table

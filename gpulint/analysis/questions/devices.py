@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -183,14 +184,20 @@ def module_device(model: Model, module: Object, at: Event) -> Value:
     if module.kind != "module" or (module.cls and not module.cls.complete):
         device = unknown()
     start = module.call.index if module.call else -1
-    for call, moved, held in model.once(_possible_moves):
-        if start < call.index < at.index and module.original in held:
+    for call, moved in model.once(_possible_moves).get(module.original, ()):
+        if start < call.index < at.index:
             device = either(call.guard, moved, device)
     return device
 
 
-def _possible_moves(model: Model) -> list[tuple[Call, Value, set[Value]]]:
-    """The calls that move models or hand them to unseen code: where to, and which models."""
+def moves_of(model: Model, module: Object) -> list[Call]:
+    """The calls that move a model, its wrapper or a model that holds it."""
+    moves = model.once(_possible_moves).get(module.original, ())
+    return [call for call, device in moves if device is call.device]
+
+
+def _possible_moves(model: Model) -> dict[Value, list[tuple[Call, Value]]]:
+    """For each model, the calls that move it or hand it to unseen code, and where to."""
     held_by = cache(_held_by)
     moves = [
         (call, call.device, held_by(call.receiver, _MAX_NESTING))
@@ -201,7 +208,11 @@ def _possible_moves(model: Model) -> list[tuple[Call, Value, set[Value]]]:
         given = [x for x in call.inputs if x.kind != "tensor" and type(x) is not Const]
         if given and not (call.name in MOVES and call.device is not None):
             moves.append((call, unknown(), {x for value in given for x in held_by(value, 1)}))
-    return sorted(moves, key=lambda move: move[0].index)
+    by_model = defaultdict(list)
+    for call, device, held in sorted(moves, key=lambda move: move[0].index):
+        for module in held:
+            by_model[module].append((call, device))
+    return by_model
 
 
 def holds(outer: Value, module: Object, depth: int = _MAX_NESTING) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from gpulint.analysis.guards import ALWAYS, NEVER, Guard, Test
 from gpulint.analysis.libraries.torch_modules import DATA_PARALLEL
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions.devices import mask_writes
-from gpulint.analysis.questions.training import Switch, may_concern, networks, switches
+from gpulint.analysis.questions.training import Switch, may_concern, networks, switches_near
 from gpulint.analysis.values import (
     NONE,
     OPTION,
@@ -95,9 +96,9 @@ def passes(model: Model) -> list[Pass]:
             splits |= spread.guard if spread.replicas != 1 or spread.is_default else NEVER
         if not splits:
             continue
-        seen = [call for call in model.calls(".__call__", ".forward") if call.receiver is wrapper]
+        seen = model.once(_calls_by_receiver).get(wrapper)
         models = networks(wrapper)
-        modes = [switch for switch in switches(model) if may_concern(switch.call, models)]
+        modes = [x for x in switches_near(model, models) if may_concern(x.call, models)]
         for call in seen or _supposed(model, wrapper, built):
             if guard := call.guard & splits:
                 training = _training(modes, call)
@@ -106,6 +107,13 @@ def passes(model: Model) -> list[Pass]:
                     Pass(wrapper, built, call, bool(seen), spreads, guard, training, events)
                 )
     return found
+
+
+def _calls_by_receiver(model: Model) -> dict[Value | None, list[Call]]:
+    calls = defaultdict(list)
+    for call in model.calls(".__call__", ".forward"):
+        calls[call.receiver].append(call)
+    return calls
 
 
 def _supposed(model: Model, wrapper: Object, built: Call) -> list[Call]:

@@ -17,7 +17,7 @@ _DECLARING = re.compile(
     r"pyproject\.toml|setup\.(py|cfg)|Pipfile|.*requirements.*\.(txt|in)|(env|conda).*\.ya?ml"
 )
 _INSTRUCTING = re.compile(r"(?i)(readme|install\w*)(\.(md|rst|txt))?|dockerfile")
-# `PyTorch 1.8.1+`, `torch==1.8.0+cu111` and `pytorch/pytorch:1.9.0-cuda10.2`, but not `torch 21.08`.
+# `PyTorch 1.8.1+`, `torch==1.8.0+cu111` and `pytorch/pytorch:1.9.0-cuda10.2`.
 _MENTION = r"(?<![\w.-])(?:{names})(?:[ `*(:>=≥v-]|ersion){{1,12}}(\d)\.(\d+)"
 _COMMENT = re.compile(r"(?m)(^|\s)#.*")
 _BOUND = r"""\s*([<>=!~^]*)\s*(\d+)(?:\.(\d+))?[\w.*+]*"""

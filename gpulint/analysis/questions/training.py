@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from gpulint.analysis.model import Model
 from gpulint.analysis.questions import autograd
 from gpulint.analysis.values import (
     FALSE,
+    NONE,
     OPAQUE,
     TRUE,
     Choice,
@@ -317,6 +319,32 @@ def _switches(model: Model) -> list[Switch]:
     return found
 
 
+def switches_near(model: Model, used: list[Object]) -> list[Switch]:
+    """In order, and with all those whose receivers may share layers with one of these models."""
+    by_part, unknown = model.once(_switches_by_part)
+    if all(map(_models_of, used)):
+        parts = {x for network in used for known in _models_of(network) for x in _parts(known)}
+        found = {*unknown, *(switch for part in parts for switch in by_part.get(part, ()))}
+        return sorted(found, key=lambda switch: switch.call.index)
+    return switches(model)
+
+
+def _switches_by_part(model: Model) -> tuple[dict[Object | Event, list[Switch]], list[Switch]]:
+    by_part, unknown = defaultdict(list), []
+    for switch in switches(model):
+        known = _models_of(switch.call.receiver or NONE)
+        if not known:
+            unknown.append(switch)
+        for part in {part for network in known for part in _parts(network)}:
+            by_part[part].append(switch)
+    return by_part, unknown
+
+
+def _parts(network: Object) -> frozenset[Object | Event]:
+    """Models that overlap have one of these in common."""
+    return _layers(network) | _lineage(network)
+
+
 def evaluation_mode(model: Model, forward: Call) -> list[tuple[Guard, Call]]:
     """The calls that left this model in evaluation mode, latest first, and where each did."""
     return model.about(_evaluation_mode, forward)
@@ -325,7 +353,7 @@ def evaluation_mode(model: Model, forward: Call) -> list[tuple[Guard, Call]]:
 def _evaluation_mode(model: Model, forward: Call) -> list[tuple[Guard, Call]]:
     found, undecided = [], forward.guard
     used = networks(forward.receiver, forward.guard)
-    for call, evaluates in reversed(switches(model)):
+    for call, evaluates in reversed(switches_near(model, used)):
         is_earlier = call.index < forward.index and call.context.root is forward.context.root
         if undecided is NEVER:
             break

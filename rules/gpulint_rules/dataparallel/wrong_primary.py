@@ -2,15 +2,15 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from gpulint.analysis.events import Call, Event
+from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_devices import SELECTORS
 from gpulint.analysis.questions.batches import number
-from gpulint.analysis.questions.devices import MOVES, cuda_arms, holds, module_device
+from gpulint.analysis.questions.devices import MOVES, cuda_arms, module_device, moves_of
 from gpulint.analysis.questions.replicas import Pass, range_stop
 from gpulint.analysis.questions.wrappers import wrapped
-from gpulint.analysis.values import NONE, OPTION, Const, Device, Object, Seq, Value, arms, either
+from gpulint.analysis.values import NONE, OPTION, Const, Device, Seq, Value, arms, either
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.signature import Signature
@@ -76,7 +76,7 @@ class DataParallelWrongPrimary(ReplicaRule):
             several |= spread.guard & found.guard if spread.replicas != 1 else NEVER
         for when, first in self._first_ids(found.built, several):
             for inner in wrapped(found.wrapper):
-                moves = self._moves(inner, at)
+                moves = [call for call in moves_of(self.model, inner) if call.index <= at.index]
                 place = module_device(self.model, inner, at)
                 if moves and not found.is_seen and moves[-1] is at:
                     place = moves[-1].device or place
@@ -123,16 +123,6 @@ class DataParallelWrongPrimary(ReplicaRule):
                 for both, device in cuda_arms(ids.items[0], when):
                     if type(device.index) is Const and number(device.index) is not None:
                         yield both, device.index
-
-    def _moves(self, inner: Object, at: Event) -> list[Call]:
-        return [
-            call
-            for call in self.model.calls(*MOVES)
-            if call.index <= at.index
-            and call.device
-            and call.receiver
-            and holds(call.receiver, inner)
-        ]
 
     def _indices(self, device: Device, guard: Guard, at: Call) -> list[tuple[Guard, Value]]:
         """With no index, it is the device that was current when the model was moved."""

@@ -3,7 +3,7 @@ import re
 import libcst as cst
 
 from gpulint.analysis.definitions import Function
-from gpulint.analysis.events import Call, Event, Jump, Loop, Store
+from gpulint.analysis.events import Call, Event, Jump, Loop, Store, within
 from gpulint.analysis.questions import training
 from gpulint.analysis.questions.training import Step, is_during
 from gpulint.analysis.triggers import TRAINS, Phrase
@@ -81,7 +81,7 @@ class MissingZeroGrad(Rule):
             for loop in training.repeating_loops(step.call):
                 passes = [
                     backward
-                    for backward in training.gradient_passes(self.model)
+                    for backward in within(training.gradient_passes(self.model), loop)
                     if is_during(backward, loop) and self._feeds(backward, step)
                 ]
                 if passes:
@@ -89,7 +89,7 @@ class MissingZeroGrad(Rule):
                     break
 
     def _feeds(self, backward: Call, step: Step) -> bool:
-        return bool(backward.guard & step.call.guard) and backward.receiver is not step.optimizer
+        return backward.guard.meets(step.call.guard) and backward.receiver is not step.optimizer
 
     def _check(self, step: Step, loop: Loop, passes: list[Call]) -> None:
         clears = self._clears(step, (*loop.context.loops, loop)[0])
@@ -118,10 +118,15 @@ class MissingZeroGrad(Rule):
         )
 
     def _clears(self, step: Step, outermost: Loop) -> list[Event]:
+        model = self.model
         targets: list[tuple[Event, Value | None]] = [
-            *((call, call.receiver) for call in self.model.calls(".zero_grad")),
-            *((store, store.owner) for store in self.model.stores("grad") if store.owner),
-            *((call, _gradient_in(call)) for call in self.model.calls(*_IN_PLACE)),
+            *((call, call.receiver) for call in model.during(outermost, Call, ".zero_grad")),
+            *(
+                (store, store.owner)
+                for store in model.during(outermost, Store, "grad")
+                if store.owner
+            ),
+            *((call, _gradient_in(call)) for call in model.during(outermost, Call, *_IN_PLACE)),
         ]
         return [
             event

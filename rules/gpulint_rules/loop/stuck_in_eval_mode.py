@@ -110,7 +110,7 @@ class StuckInEvalMode(Rule):
             is_left = self._evaluates(span, used) and not self._may_resume(span, switch, used)
             return switch if is_left else None
         loops = training.repeating_loops(forward)
-        for switch, evaluates in training.switches(self.model):
+        for switch, evaluates in training.switches_near(self.model, used):
             loop = next((x for x in loops if x in switch.context.loops), None)
             if loop is None or switch.index < forward.index or not evaluates & forward.guard:
                 continue

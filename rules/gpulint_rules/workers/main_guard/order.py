@@ -89,8 +89,8 @@ def _definition_can_pass(plan: Plan, mover: Statement, other: Statement) -> bool
         or any("(" in member.code for member in piece.members if member.kind != "function")
         or any(type(event) is Call for event in plan.events[mover])
     )
-    own_variables = plan.script.binders.keys() - {i.binds for i in piece.outline.imports}
-    if may_call and mover.now.names & own_variables:
+    used = mover.now.names.difference(imported.binds for imported in piece.outline.imports)
+    if may_call and any(name in plan.script.binders for name in used):
         return _computation_can_pass(plan, mover, other)
     may_read_its_file = may_call and not piece.decorated and bool(plan.effects(other).writes)
     return not (effects.is_random or effects.is_visible or may_read_its_file)
