@@ -271,7 +271,7 @@ class Project:
 
     def scripts_reaching(self, path: str) -> tuple[str, ...]:
         """The nearby scripts whose programs may find faults in this file."""
-        if not path.endswith(".py"):
+        if not path.endswith(".py") or self._is_only_run(path):
             return ()
         found: dict[str, None] = {}
         for other in self.neighbours(path):
@@ -280,6 +280,11 @@ class Project:
                 if len(found) == _MAX_SCRIPTS:
                     break
         return tuple(found)
+
+    def _is_only_run(self, path: str) -> bool:
+        """A script at the root that nothing nearby imports. Others may reach all the project."""
+        is_at_root = self.root(path) == _folder_of(path)
+        return is_at_root and self.mentions(path, ("__main__",)) and not self.importers(path)
 
     def _reached_by_script(self, path: str) -> frozenset[str]:
         def collect() -> frozenset[str]:

@@ -11,17 +11,20 @@ from contextlib import contextmanager
 
 from gpulint.sources.files import Files
 
-MAX_HELD_BYTES = 95_000_000
+MAX_HELD_BYTES = 100_000_000
 _BYTES_PER_OBJECT = 110
 _BYTES_PER_SOURCE_BYTE = 8
+_BYTES_PER_SCRIPT_BYTE = 900
+_MAX_PER_SCRIPT = 60_000_000
 _WORTH_HOLDING = 2_000
 
 _held_objects = 0
 
 
-def is_full(files: Files) -> bool:
+def is_full(files: Files, script_bytes: int = 0) -> bool:
+    """With `script_bytes`, whether it may be once a script of that size has been checked."""
     held = _held_objects * _BYTES_PER_OBJECT + files.weight * _BYTES_PER_SOURCE_BYTE
-    return held > MAX_HELD_BYTES
+    return held + min(script_bytes * _BYTES_PER_SCRIPT_BYTE, _MAX_PER_SCRIPT) > MAX_HELD_BYTES
 
 
 def release(files: Files) -> None:

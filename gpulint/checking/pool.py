@@ -59,21 +59,23 @@ class _Worker:
             with suppress(OSError):  # If it is dead, `receive` finds out.
                 self.pipe.send(self.sent[-1])
 
-    def receive(self) -> Result:
-        path = self.sent.popleft()
+    def receive(self) -> Result | None:
+        """None if the process had no room for the next path. A new one then takes over."""
+        result: Result | None
         try:
-            result, retires = self.pipe.recv()
+            if result := self.pipe.recv():
+                self.sent.popleft()
+                return result
         except (EOFError, OSError):
             self.process.join()
             cause = f"the process that checked it died (exit status {self.process.exitcode})"
-            result, retires = Result(path, Outcome((internal_error(path, cause),), {}), {}), True
-        if retires:
-            self.stop()
-            self.share.extendleft(reversed(self.sent))
-            self.sent.clear()
-            self.start()
-        received: Result = result
-        return received
+            path = self.sent.popleft()
+            result = Result(path, Outcome((internal_error(path, cause),), {}), {})
+        self.stop()
+        self.share.extendleft(reversed(self.sent))
+        self.sent.clear()
+        self.start()
+        return result
 
     def stop(self) -> None:
         self.process.kill()  # multiprocessing reaps it later, while its memory is being freed
@@ -96,8 +98,7 @@ def run_in_pool(paths: Sequence[str], project: Project, jobs: int) -> Iterator[R
             busy = {worker.pipe: worker for worker in workers if worker.sent}
             if not busy:
                 return
-            for pipe in wait(list(busy)):
-                yield busy[pipe].receive()
+            yield from filter(None, (busy[pipe].receive() for pipe in wait(list(busy))))
     finally:
         for worker in workers:
             worker.stop()
@@ -113,11 +114,22 @@ def _serve(
     project = Project(Files(overlay), base)
     memory.start_afresh()
     with suppress(EOFError, OSError):
-        while True:
-            outcome = run_program(path := pipe.recv(), project)
-            scripts = {other: find_scripts(other, project) for other in outcome.other_files(path)}
-            # Starting a new worker is much quicker than freeing what this one holds.
-            retires = memory.is_full(project.files)
-            pipe.send((Result(path, outcome, scripts), retires))
-            while retires:  # until the parent, which may still be sending, stops it
-                pipe.recv()
+        pipe.send(_check(pipe.recv(), project))
+        while _has_room(path := pipe.recv(), project):
+            pipe.send(_check(path, project))
+        # Starting a new worker is much quicker than freeing what this one holds.
+        pipe.send(None)
+        while True:  # until the parent, which may still be sending, stops it
+            pipe.recv()
+
+
+def _has_room(path: str, project: Project) -> bool:
+    is_script = path.endswith(".py") and project.mentions(path, ("__main__",))
+    size = len(project.files.source(path).data) if is_script else 0
+    return not memory.is_full(project.files, size)
+
+
+def _check(path: str, project: Project) -> Result:
+    outcome = run_program(path, project)
+    scripts = {other: find_scripts(other, project) for other in outcome.other_files(path)}
+    return Result(path, outcome, scripts)
