@@ -13,7 +13,7 @@ from gpulint.analysis.values import TRUE, Object, Value
 
 
 class Scaler(NamedTuple):
-    """`backwards` are the backward passes of what it scaled. It is inert unless `enabled`."""
+    """`backwards` are the backward passes of what it scaled. It exists and acts where `enabled`."""
 
     value: Object
     enabled: Guard
@@ -59,7 +59,7 @@ def backwards_before(model: Model, event: Event) -> list[Call]:
 
 def used_scalers(model: Model) -> list[Scaler]:
     return [
-        Scaler(scaler, _enabled(scaler), _backwards(model, scaler))
+        Scaler(scaler, scaler.born & _enabled(scaler), _backwards(model, scaler))
         for scaler in dict.fromkeys(training.scalers(model))
         if type(scaler) is Object
     ]

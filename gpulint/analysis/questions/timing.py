@@ -11,7 +11,7 @@ from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.libraries.tables import device_among, made_by
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions import training
-from gpulint.analysis.questions.devices import cuda_arms
+from gpulint.analysis.questions.devices import LOADS, cuda_arms
 from gpulint.analysis.questions.training import is_during
 from gpulint.analysis.values import CLOCK, FALSE, NONE, Object, Value, ancestry, objects
 
@@ -100,7 +100,11 @@ def _may_wait(model: Model, event: Event) -> bool:
     receiver = event.receiver
     if receiver is not None and receiver.kind in ("module", "wrapper"):
         cls = getattr(receiver, "cls", None)
-        return any(map(cls.mentions, _WAITING_WORDS)) if cls else ".detection." in made_by(receiver)
+        if cls:
+            return any(map(cls.mentions, _WAITING_WORDS))
+        # A pickled model is of a class that is not seen.
+        maker = made_by(getattr(receiver, "original", receiver))
+        return ".detection." in maker or maker in LOADS
     if receiver is not None and receiver.kind == "scaler":
         return event.name == ".step"
     if event.result.kind == "tensor":

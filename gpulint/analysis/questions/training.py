@@ -404,6 +404,17 @@ def is_unseen(model: Model, call: Call) -> bool:
     return type(receiver) is Object and receiver.kind == "" and bool(receiver.traits & OPAQUE)
 
 
+def is_stepped_unseen(model: Model, forward: Call) -> bool:
+    """Whether unseen code gets its graph and an optimizer, as a library's loss scaler does."""
+    optimizers = [call.receiver for call in model.calls(".zero_grad")]
+    return any(
+        any(value.kind == "optimizer" or value in optimizers for value in call.inputs)
+        and any(forward in autograd.forwards_behind(model, value) for value in call.inputs)
+        for call in model.unseen_calls
+        if call.index >= forward.end
+    )
+
+
 def is_handed(call: Call, wanted: list[Object]) -> bool:
     """Whether one of the objects is an argument of the call, or directly inside one."""
     for value in call.inputs:

@@ -7,6 +7,7 @@ from gpulint.analysis.values import OPTION, Object, Value, ancestry, arms, objec
 from gpulint.ruleset.signature import Signature
 from gpulint_rules.dataparallel.base import ReplicaRule
 from gpulint_rules.dataparallel.fixed_device_fix import follow_input
+from gpulint_rules.dataparallel.splits import is_one_sample
 
 _MISMATCH = (
     r"(?:Expected all tensors to be on|tensors are not at) the same device.{0,80}cuda:\d+.{0,80}"
@@ -72,6 +73,8 @@ class DataParallelFixedDevice(ReplicaRule):
     signatures = (Signature(_MISMATCH, frames=("in replica",)),)
 
     def check_pass(self, found: Pass) -> None:
+        if is_one_sample(found):
+            return
         outputs = [output for forward in found.forwards for output in outputs_of(forward)]
         for call in found.calls():
             for guard, index in known_indices(call) if call.device else ():

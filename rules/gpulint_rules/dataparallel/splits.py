@@ -88,6 +88,12 @@ def splits(model: Model, found: Pass) -> Iterator[Split]:
                         yield Split(guard, batch, length, spread.replicas or 0, is_last)
 
 
+def is_one_sample(found: Pass) -> bool:
+    """Whether the batch always has one row, so that only the first replica runs."""
+    known = first_batches(found) if number(found.built.argument(3, "dim", Const(0))) == 0 else []
+    return bool(known) and all(x.length == 1 and not x.size.traits & OPTION for x in known)
+
+
 def first_batches(found: Pass) -> list[Batch]:
     """Of the first argument with a known origin: all tensors of a call have one length."""
     for argument in (*found.call.inputs, *found.call.starred):

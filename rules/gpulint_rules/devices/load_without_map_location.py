@@ -6,6 +6,7 @@ from gpulint.analysis import worlds
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.interpreter.operators import truth
+from gpulint.analysis.questions import training
 from gpulint.analysis.questions.devices import LOADS, cuda_arms, mask_writes
 from gpulint.analysis.questions.fallbacks import fallback_for
 from gpulint.analysis.questions.protection import exposed, is_caught
@@ -117,6 +118,10 @@ class LoadWithoutMapLocation(Rule):
             and getattr(use.receiver, "original", None) is loaded
             for use in loaded.uses
         ):
+            return True
+        switched = (switch.call.receiver for switch in training.switches(self.model))
+        used = (network for value in switched for network in training.networks(value))
+        if any(network.owner is loaded and network.kind == "module" for network in used):
             return True
         return any(
             loaded in ancestry(state, stop=lambda step: step.kind in ("module", "wrapper"))

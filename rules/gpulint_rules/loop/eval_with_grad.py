@@ -126,6 +126,7 @@ class EvalWithGrad(Rule):
     def _is_wasted(self, forward: Call, guard: Guard) -> bool:
         return bool(guard) and not (
             self._may_be_differentiated(forward, guard)
+            or training.is_stepped_unseen(self.model, forward)
             or _has_special_input(forward)
             or self._is_trial(forward)
             or freezing.may_be_frozen(self.model, forward)
