@@ -4,6 +4,7 @@ LibCST does not round-trip every file, so only the text of the changed node is w
 """
 
 import re
+from functools import lru_cache
 
 import libcst as cst
 
@@ -27,6 +28,7 @@ def unsafe(title: str, *edits: Edit | None) -> Fix | None:
     return fix._replace(applicability="unsafe") if fix else None
 
 
+@lru_cache(maxsize=256)
 def expression(code: str) -> cst.BaseExpression:
     return cst.parse_expression(code)
 

@@ -35,7 +35,7 @@ Keys = tuple[Hashable, ...]
 ANY_TEXT = "*"
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[-\d.]*[sdfi]")
 _ONLY_LOOK = (".load_state_dict", "builtins.", "copy.", "torch.save")
-_HANDLES_PREFIX = re.compile(r"""["']\^?\.?module\\?\.|\[7:\]|consume_prefix_in_state_dict""")
+_HANDLES_PREFIX = r"""["']\^?\.?module\\?\.|\[7:\]|consume_prefix_in_state_dict"""
 _MAX_FILES_SEARCHED = 200
 _MAX_NEIGHBOURS = 6
 _MAX_DEPTH = 4
@@ -111,7 +111,7 @@ def handles_prefix(model: Model) -> bool:
     imported = [module for path in beside for module in project.imported_files(path)]
     paths = dict.fromkeys([*project.reachable(entry), *nearby, *imported])
     outlines = (project.module_outline(path) or model.outline for path in paths)
-    return any(_HANDLES_PREFIX.search(outline.code) for outline in outlines)
+    return any(outline.spans(_HANDLES_PREFIX, strings=True) for outline in outlines)
 
 
 def _file(path: Value) -> Value:

@@ -102,11 +102,12 @@ def _switches(on_gpu: Guard) -> list[str]:
 
 def _last_common_events(model: Model) -> dict[object, int]:
     """How far machines with and without a GPU both get. A check that exits is no fallback."""
-    return {
-        event.context.root: event.index
-        for event in model.events
-        if event.guard.worlds & worlds.NO_GPU.worlds and event.guard.worlds & worlds.ANY_GPU.worlds
-    }
+    last: dict[object, int] = {}
+    for event in reversed(model.events):
+        root, guard = event.context.root, event.guard
+        if root not in last and guard.meets(worlds.NO_GPU) and guard.meets(worlds.ANY_GPU):
+            last[root] = event.index
+    return last
 
 
 def _same_run(fallback: Event, event: Event) -> bool:

@@ -24,6 +24,7 @@ from gpulint.analysis.values import (
     Seq,
     Value,
     arms,
+    memo_of,
     objects,
     parts,
 )
@@ -60,7 +61,7 @@ class Pass(NamedTuple):
         return [event for event in self.directly_in(self.call) if type(event) is Call]
 
     def directly_in(self, call: Call) -> list[Event]:
-        return [event for event in self.events if event.context.callers[-1:] == (call,)]
+        return [x for x in self.events if (callers := x.context.callers) and callers[-1] is call]
 
     def calls(self) -> list[Call]:
         return [e for e in self.events if type(e) is Call and e.context.replica is self.wrapper]
@@ -212,7 +213,15 @@ def _training(modes: list[Switch], at: Call) -> Guard:
 
 def replicated(found: Pass) -> list[Object]:
     """The wrapped model and its layers, as far as they are known."""
-    layers, pending = [], [found.wrapper.attrs["module"]]
+    memo = memo_of(found.wrapper)
+    if "<replicated>" not in memo:
+        memo["<replicated>"] = _layers_in(found.wrapper.attrs["module"])
+    layers: list[Object] = memo["<replicated>"]
+    return layers
+
+
+def _layers_in(module: Value) -> list[Object]:
+    layers, pending = [], [module]
     seen = set(pending)
     for value in pending:
         is_layer = type(value) is Object and value.kind == "module"

@@ -32,6 +32,7 @@ from gpulint.analysis.values import (
 from gpulint.syntax.walk import walk
 
 _MAX_DEPTH = 6
+_WORTH_AN_INDEX = 100
 _UNDERSTOOD = ("builtins.", "torch.", "numpy.", "tqdm.", "logging.", "wandb.")
 
 
@@ -321,22 +322,23 @@ def _switches(model: Model) -> list[Switch]:
 
 def switches_near(model: Model, used: list[Object]) -> list[Switch]:
     """In order, and with all those whose receivers may share layers with one of these models."""
+    every = switches(model)
+    if len(every) < _WORTH_AN_INDEX or not all(map(_models_of, used)):
+        return every
     by_part, unknown = model.once(_switches_by_part)
-    if all(map(_models_of, used)):
-        parts = {x for network in used for known in _models_of(network) for x in _parts(known)}
-        found = {*unknown, *(switch for part in parts for switch in by_part.get(part, ()))}
-        return sorted(found, key=lambda switch: switch.call.index)
-    return switches(model)
+    parts = {part for network in used for known in _models_of(network) for part in _parts(known)}
+    return [every[i] for i in sorted(unknown.union(*filter(None, map(by_part.get, parts))))]
 
 
-def _switches_by_part(model: Model) -> tuple[dict[Object | Event, list[Switch]], list[Switch]]:
-    by_part, unknown = defaultdict(list), []
-    for switch in switches(model):
+def _switches_by_part(model: Model) -> tuple[dict[Object | Event, set[int]], set[int]]:
+    """Positions among all switches: by the parts of their models, and for unknown models."""
+    by_part, unknown = defaultdict(set), set()
+    for position, switch in enumerate(switches(model)):
         known = _models_of(switch.call.receiver or NONE)
         if not known:
-            unknown.append(switch)
+            unknown.add(position)
         for part in {part for network in known for part in _parts(network)}:
-            by_part[part].append(switch)
+            by_part[part].add(position)
     return by_part, unknown
 
 

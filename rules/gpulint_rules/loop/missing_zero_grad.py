@@ -139,10 +139,10 @@ class MissingZeroGrad(Rule):
     def _covers(self, clear: Event, backward: Call, step: Step, loop: Loop) -> bool:
         """A clear in another branch may run in another pass, unless that has its own step."""
         trains = backward.guard & step.call.guard
-        if clear.guard & trains:
+        if clear.guard.meets(trains):
             return True
         sometimes = clear.guard.quantify(option="keep", exception="some", opaque="some")
-        return bool(sometimes & trains) and not any(
+        return sometimes.meets(trains) and not any(
             other.call is not step.call
             and other.optimizer is step.optimizer
             and is_during(other.call, loop)

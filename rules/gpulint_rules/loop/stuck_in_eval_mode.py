@@ -132,8 +132,7 @@ class StuckInEvalMode(Rule):
 
     def _may_resume(self, span: list[Event], switch: Call, used: list[Object]) -> bool:
         """Whether training mode may come back, or the loop may end, in these events."""
-        # The usual `.train()` is looked for first, since unseen calls take longer to judge.
-        for event in sorted(span[1:], key=lambda event: event.name != ".train"):
+        for event in reversed(span[1:]):  # `.train()` usually stands near the end
             if event.name == "break":
                 loop = event.context.loops[-1]
                 is_shared = is_during(switch, loop) and is_during(span[-1], loop)

@@ -11,6 +11,7 @@ from gpulint.syntax.usage import root_of
 from gpulint_rules.workers.main_guard.layout import CELL_MARKER
 from gpulint_rules.workers.main_guard.plan import Plan
 
+_INTROSPECTING = ("globals", "locals", "vars", "dir", "exec", "eval")
 _SEES_ALL_GLOBALS = re.compile(
     r"(?<![\w.])(?:globals|locals|vars|dir)\(\)|(?<![\w.])(?:exec|eval)\("
 )
@@ -41,7 +42,7 @@ def _can_pass(plan: Plan, mover: Statement, other: Statement) -> bool:
     if mover.piece.kind == "text":
         following = next((s for s in plan.after(mover) if s.piece.kind != "text"), None)
         return following is not None and _can_pass(plan, following, other)
-    if is_main_guard(other.piece) or _SEES_ALL_GLOBALS.search(other.piece.code):
+    if is_main_guard(other.piece) or _sees_all_globals(other):
         return False
     if _shares_names(plan, mover, other):
         return False
@@ -50,6 +51,11 @@ def _can_pass(plan: Plan, mover: Statement, other: Statement) -> bool:
     if "import" in mover.piece.words:
         return _import_can_pass(plan, mover, other)
     return _computation_can_pass(plan, mover, other)
+
+
+def _sees_all_globals(statement: Statement) -> bool:
+    piece = statement.piece
+    return not piece.words.isdisjoint(_INTROSPECTING) and bool(_SEES_ALL_GLOBALS.search(piece.code))
 
 
 def _shares_names(plan: Plan, mover: Statement, other: Statement) -> bool:
@@ -89,11 +95,15 @@ def _definition_can_pass(plan: Plan, mover: Statement, other: Statement) -> bool
         or any("(" in member.code for member in piece.members if member.kind != "function")
         or any(type(event) is Call for event in plan.events[mover])
     )
-    used = mover.now.names.difference(imported.binds for imported in piece.outline.imports)
-    if may_call and any(name in plan.script.binders for name in used):
+    if may_call and _uses_own_variables(plan, mover):
         return _computation_can_pass(plan, mover, other)
     may_read_its_file = may_call and not piece.decorated and bool(plan.effects(other).writes)
     return not (effects.is_random or effects.is_visible or may_read_its_file)
+
+
+def _uses_own_variables(plan: Plan, mover: Statement) -> bool:
+    used = mover.now.names.difference(each.binds for each in mover.piece.outline.imports)
+    return any(name in plan.script.binders for name in used)
 
 
 def _import_can_pass(plan: Plan, mover: Statement, other: Statement) -> bool:
