@@ -31,6 +31,8 @@ _WRAPPERS = re.compile(
     r"|srun|mpirun|poetry|pipenv|uv|pdm|pixi|conda|mamba|micromamba|docker|singularity|apptainer"
 )
 _SCRIPT_FOLDER = re.compile(r"script|bin|tool|job|slurm|launch|run|notebook")
+_README = re.compile(r"(?i)readme(\.(md|rst|txt))?")
+_REST_OF_COMMAND = re.compile(r"(?:\\\n|[^\n`<])*")
 _BATCH_JOB = re.compile(r"(?m)^#(?:SBATCH|PBS|BSUB|\$) ")
 
 
@@ -115,6 +117,21 @@ def scripts_near(
     ]
     found = (_scripts_in(project, folder, languages, mentions) for folder in dict.fromkeys(folders))
     return [source for sources in found for source in sources]
+
+
+def instructions_near(
+    project: Project, path: str, start: re.Pattern[str]
+) -> Iterator[tuple[Source, Script]]:
+    """The commands that begin with `start` in the READMEs of the folders above `path`."""
+    for folder in folders_above(project, path):
+        for name in sorted(filter(_README.fullmatch, project.files.listing(folder))):
+            with suppress(SourceError):
+                source, script = project.files.source(os.path.join(folder, name)), Script([], [])
+                for match in start.finditer(source.text):
+                    command = _REST_OF_COMMAND.match(source.text, match.start()) or match
+                    text = Text.written(source.text, range(*command.span()))
+                    run_shell(text, ShellState(), script)
+                yield source, script
 
 
 def _with_subfolders(project: Project, folder: str) -> list[str]:

@@ -61,9 +61,9 @@ class _Worker:
 
     def receive(self) -> Result | None:
         """None if the process had no room for the next path. A new one then takes over."""
-        result: Result | None
         try:
-            if result := self.pipe.recv():
+            result: Result | None = self.pipe.recv()
+            if result:
                 self.sent.popleft()
                 return result
         except (EOFError, OSError):

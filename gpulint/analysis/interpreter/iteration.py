@@ -104,6 +104,10 @@ def unpack(run: Run, value: Value, count: int, star: int | None, node: cst.CSTNo
         return [tables.part(value, f"<{index}>") for index in range(count)]
     seq = elements(run, value, node)
     items = [unknown() if item is MISSING else item for item in seq.items]
+    if seq.rest and seq.kind == "tuple" and len(seq.contents) > 1:
+        # After a starred value of unknown length, nothing says which item goes where.
+        known = items[: count if star is None else star]
+        return [*known, *(unknown(seq) for _ in range(count - len(known)))]
     if seq.rest:
         element = one_of(seq)
         is_shared = type(element) is not Object or element.kind not in tables.DATA_KINDS | {""}

@@ -99,7 +99,15 @@ def _add_argument(run: Run, call: Call) -> Value:
     option = as_option(default, flag, call)
     if any(spelling in RANK_FLAGS for spelling in flags):
         option = either(worlds.LAUNCHED, local_rank(call.place), option)
-    _defaults(call.receiver).setdefault(name, option)
+    defaults = _defaults(call.receiver)
+    if name in defaults:
+        # A second flag can change what the first could not.
+        first = defaults[name]
+        defaults[name] = as_option(first, flag, call) if first in (TRUE, FALSE) else first
+    elif implied is not NONE and type(default) is Const and default.value is (implied is FALSE):
+        defaults[name] = TRUE if default.value else FALSE  # the flag stores its own default
+    else:
+        defaults[name] = option
     return NONE
 
 

@@ -151,6 +151,8 @@ def is_instance(value: Value, wanted: Value, guard: Guard) -> Guard:
             key = "is", wanted.name if type(wanted) is Ref else wanted
             memo = memo_of(arm.original) if type(arm) is Object else {}
             asked = memo.setdefault(key, Object("bool", OPAQUE, [arm]))
+            if type(wanted) is Ref and tables.kind_of(wanted.name) == "module":
+                asked.traits = 0  # the kind of a layer says nothing of the machine
             holds = union((holds, when & truth(asked)))
         elif verdict:
             holds |= when

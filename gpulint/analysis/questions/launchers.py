@@ -7,12 +7,20 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpulint.analysis.commands import Invocation, invocations, resolve, script_of, scripts_near
+from gpulint.analysis.commands import (
+    Invocation,
+    instructions_near,
+    invocations,
+    resolve,
+    script_of,
+    scripts_near,
+)
 from gpulint.analysis.model import Model
 from gpulint.findings import Span
 from gpulint.sources.words import UNKNOWN, Word
 
 _MENTION = re.compile(rb"torch(?:\.distributed\.(?:launch|run)|run)|deepspeed")
+_LAUNCH_LINE = re.compile(r"(?:python[\d.]* +-m +torch\.distributed\.|torchrun |deepspeed )")
 # The flag by which each launcher tells a process its local rank, and the options that stop it.
 _LAUNCHERS = {
     "torch.distributed.launch": ("--local-rank", ("--use_env", "--use-env")),
@@ -34,11 +42,15 @@ class Launch(NamedTuple):
 
 
 def launches(model: Model) -> list[Launch]:
-    """The commands in nearby shell scripts and notebooks that launch this program."""
+    """The commands in nearby shell scripts, notebooks and READMEs that launch this program."""
     project, path = model.project, model.outline.path
     found: list[Launch] = []
-    for source in scripts_near(project, path, ("shell", "notebook"), _MENTION):
-        for command in script_of(project, source).commands:
+    scripts = scripts_near(project, path, ("shell", "notebook"), _MENTION)
+    for source, script in (
+        *((source, script_of(project, source)) for source in scripts),
+        *instructions_near(project, path, _LAUNCH_LINE),
+    ):
+        for command in script.commands:
             for call in invocations(command):
                 for position, name in _programs(call):
                     if resolve(project, source.path, command, name) == path:

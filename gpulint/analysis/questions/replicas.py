@@ -12,6 +12,7 @@ from gpulint.analysis import worlds
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call, Event, Store
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard, Test
+from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_modules import DATA_PARALLEL
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions.devices import mask_writes
@@ -207,6 +208,8 @@ def _training(modes: list[Switch], at: Call) -> Guard:
     training = ALWAYS
     for call, evaluates in modes:
         if call.index < at.index:
+            if call.context.loops and made_by(call.receiver or NONE) in (".modules", ".children"):
+                evaluates = evaluates.ignoring(set(evaluates.tests()) - set(at.guard.tests()))
             training = (training | call.guard) & ~evaluates
     return training
 

@@ -195,6 +195,7 @@ def carried_states(model: Model, loop: Loop) -> Iterator[tuple[Store, Call, Call
         is_assigned = type(statement) is cst.Assign and statement.value is forward.node
         if not (is_assigned and _passes_state_on(forward)):
             continue
+        is_in_callee = forward.context.callers != loop.context.callers
         passes = [found.call for found in autograd.backwards_reaching(model, forward)]
         backward = next((b for b in passes if _innermost(b) == [loop]), None)
         if backward is None or not forward.guard.implies(backward.guard):
@@ -205,6 +206,8 @@ def carried_states(model: Model, loop: Loop) -> Iterator[tuple[Store, Call, Call
             continue
         stores = [event for event in events if type(event) is Store]
         for store in stores:
+            if is_in_callee and store.owner is None and not store.is_global:
+                continue  # a local variable does not last until the next pass
             if store.statement is statement and any(map(store.node.deep_equals, given)):
                 others = (s for s in stores if s.name == store.name and not is_during(s, forward))
                 if all(other.node is store.node for other in others):

@@ -177,7 +177,7 @@ def _is_same_file(save: Call, load: Call) -> bool:
     one, other = save.argument(1, "f"), load.argument(0, "f")
     if type(one) is Const and type(other) is Const:
         return bool(one.value == other.value)
-    return one is other or (type(one) is Object and _texts(one) == _texts(other) != set())
+    return one is other or (type(one) is Object and set() < _texts(one) <= _texts(other))
 
 
 def _texts(path: Value) -> set[str]:

@@ -30,8 +30,8 @@ class LocalRankFlag(Rule):
 
     To argparse the two spellings are different options. `parse_args` refuses the one that it does
     not know. With `parse_known_args`, or when no flag is passed, every rank keeps the default and
-    lands on one GPU. The rule reports only when a nearby shell script or notebook shows the
-    launcher.
+    lands on one GPU. The rule reports only when a nearby shell script, notebook or README shows
+    the launcher.
 
     ## Bad
 

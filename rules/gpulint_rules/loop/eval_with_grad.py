@@ -89,6 +89,8 @@ class EvalWithGrad(Rule):
             for guard, start in self._evaluations(forward):
                 if not self._is_wasted(forward, training.is_recorded(self.model, forward, guard)):
                     continue
+                if self._trains_elsewhere(forward, start):
+                    continue
                 use = _use_of_model(forward, start)
                 block = _block_around(use, start)
                 if any(is_during(call, block) for call in training.gradient_passes(self.model)):
@@ -131,6 +133,15 @@ class EvalWithGrad(Rule):
             or self._is_trial(forward)
             or freezing.may_be_frozen(self.model, forward)
             or any(self._is_joined(event, forward) for event in self.model.named(With, "with"))
+        )
+
+    def _trains_elsewhere(self, forward: Call, start: Event) -> bool:
+        """Whether another caller backpropagates this very evaluation."""
+        return any(
+            switch.node is start.node and found.call.guard.meets(guard)
+            for other in self.model.at(forward.node, Call)
+            for found in autograd.backwards_reaching(self.model, other)
+            for guard, switch in training.evaluation_mode(self.model, other)
         )
 
     def _is_trial(self, forward: Call) -> bool:

@@ -115,4 +115,12 @@ class UnpicklableWorkerState(Rule):
 
 def _handle(value: Object) -> str:
     kinds = {"file": "an open file", "generator": "a generator"}
+    if _is_hdf5_member(value):
+        return "an open HDF5 dataset"
     return kinds.get(value.kind) or _HANDLES.get(made_by(value), "")
+
+
+def _is_hdf5_member(value: Object) -> bool:
+    """`file.get("rows")`. Slicing that, or making an array of it, reads it."""
+    call = value.call
+    return bool(call and call.name == ".get" and made_by(call.receiver or value) == "h5py.File")
