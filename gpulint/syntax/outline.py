@@ -28,7 +28,8 @@ _HEAD = re.compile(
     r"|(?P<text>[rRuU]?\"+\s*$)"
 )
 _AUGMENTED = re.compile(r"[-+*/]=")
-_NOT_WORD = str.maketrans(dict.fromkeys(string.punctuation.replace("_", ""), " "))
+_PUNCTUATION = string.punctuation.replace("_", "").encode()
+_NOT_WORD = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 
 Kind = Literal["function", "class", "import", "assignment", "text", "other"]
 
@@ -43,7 +44,12 @@ class Line(NamedTuple):
 
 
 def words_in(text: str) -> frozenset[str]:
-    return frozenset(text.translate(_NOT_WORD).split())
+    return frozenset(_words(text))
+
+
+def _words(text: str) -> list[str]:
+    """Bytes translate much faster than text."""
+    return text.encode(errors="replace").translate(_NOT_WORD).decode().split()
 
 
 class Outline:
@@ -125,7 +131,7 @@ class Outline:
     def counters(self) -> frozenset[str]:
         """The variables and attributes that some `+=` or its kin changes."""
         before = (part.rstrip()[-80:] for part in _AUGMENTED.split(self.skeleton)[:-1])
-        return frozenset(word for text in before for word in text.translate(_NOT_WORD).split()[-1:])
+        return frozenset(word for text in before for word in _words(text)[-1:])
 
     @cached_property
     def imports(self) -> list[Import]:

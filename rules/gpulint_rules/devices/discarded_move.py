@@ -18,7 +18,7 @@ from gpulint.syntax.walk import walk
 from gpulint_rules.devices.signs import MIXED_DEVICES
 
 _STARTS = (r"\A", r"[\n;:](?:(?<!:)|(?![^\n]*[}\]]))")
-_STATEMENT = r"[ \t]*\[?\w+(?:\.\w+|\[[^\]=]*\]|\([^()]*\))*\.{}\("
+_STATEMENT = r"(?![^\n(;:]*=)[ \t]*\[?\w+\b(?:\.\w+\b|\[[^\]=]*\]|\([^()]*\))*\.{}\("
 
 
 class DiscardedMove(Rule):

@@ -24,9 +24,9 @@ _LATER = r"(?s:.{0,2000})self\."
 _OPENED = r"\s*=\s*(?:[\[({]|(?:list|tuple|dict)\([\s\[]*)\s*(?:[^\n:=(]{1,40}[:=]\s*)?"
 # A container of new layers, one that is filled later, and a local one that is stored.
 _SHAPES = (
-    rf"\bself\.\w+(?:{_OPENED}{_BUILT}|\s*=\s*\[{_NO_RECORD}\s*[\w.]+\([^\]]*\sfor\b)",
-    rf"\bself\.(\w+){_EMPTY}{_LATER}\1(?:\.(?:append|extend)\(|\s*\+=|\[[^\]]*\]\s*=){_NO_RECORD}",
-    rf"(?m)\n[ \t]+(\w+) ?= ?[\[{{]{_LATER}\w+\s*=\s*\1$",
+    rf"\bself\.\w+\b(?:{_OPENED}{_BUILT}|\s*=\s*\[{_NO_RECORD}\s*[\w.]+\([^\]]*\sfor\b)",
+    rf"\bself\.(\w+)\b{_EMPTY}{_LATER}\1(?:\.(?:append|extend)\(|\s*\+=|\[[^\]]*\]\s*=){_NO_RECORD}",
+    rf"(?m)\n(?=[^\n=]*= ?[\[{{])[ \t]+(\w+) ?= ?[\[{{]{_LATER}\w+\b\s*=\s*\1$",
 )
 _ONLY_LOOK = frozenset(
     {".append", ".extend", ".insert", ".update", ".__call__"}
