@@ -1,7 +1,6 @@
-"""The checked project's own modules: where imports lead, and who imports what."""
+"""The checked project's own modules, and where its imports lead."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
@@ -9,21 +8,14 @@ from typing import NamedTuple
 
 from gpulint.sources.files import Files
 from gpulint.sources.source import SourceError
-from gpulint.syntax.imports import Import
+from gpulint.syntax.imports import Import, import_words
 from gpulint.syntax.limits import check_limits
-from gpulint.syntax.outline import Outline, outline_of, words_in
+from gpulint.syntax.outline import Outline, outline_of
 
 _ROOT_MARKERS = frozenset({"pyproject.toml", ".git", ".hg"})
 _PACKAGE = f"{os.sep}__init__.py"
-_SCRIPT_FOLDERS = ("scripts", "tools", "bin", "src")
 # A copy of one of these in the project is still the library that the tables describe.
 _INSTALLED = sys.stdlib_module_names | {"torch", "numpy", "mindspore", "onmt", "eole", "tqdm"}
-_RUNS = re.compile(r"(?:if\s*\(?\s*(?:__name__|\"+\s*==\s*__name__)|for|while|with)\b|[\w.]+\(")
-_IMPORT = re.compile(r"import\b[ \t]*(?:\([^()]*\)|(?:.*\\\n)*.*)")
-_MAX_SCRIPTS = 6
-_MAX_LEVELS = 4
-_MAX_FOLDERS = 50
-
 
 _folder_of = lru_cache(maxsize=1024)(os.path.dirname)
 
@@ -184,115 +176,22 @@ class Project:
             seen.update(fresh)
             pending += fresh
 
-    def neighbours(self, path: str, *, widely: bool = False) -> Iterator[str]:
-        """The files from which this one is likely to be imported, nearest first.
-
-        They are in its folder, those above, and their folders for scripts or, `widely`, all.
-        """
-        endings = (".py", ".ipynb") if widely else ".py"
-        for folder in self.folders(os.path.dirname(path))[: 2 if widely else _MAX_LEVELS]:
-            names = self.files.listing(folder)
-            inner = [n for n in sorted(names) if ("." not in n if widely else n in _SCRIPT_FOLDERS)]
-            for at in (folder, *(os.path.join(folder, name) for name in inner[:_MAX_FOLDERS])):
-                yield from (x for x in self._code_in(at) if x != path and x.endswith(endings))
-
-    def _code_in(self, folder: str) -> list[str]:
-        def collect() -> list[str]:
-            names = (
-                name for name in self.files.listing(folder) if name.endswith((".py", ".ipynb"))
-            )
-            return [os.path.join(folder, name) for name in sorted(names)]
-
-        return self.files.remember(("code", folder), collect)
-
-    def importers(self, path: str) -> list[str]:
-        """The nearby files that import this one directly."""
-        stem = os.path.basename(path.removesuffix(".py").removesuffix(f"{os.sep}__init__"))
-
-        def imports_it(other: str) -> bool:
-            try:
-                return stem in self._imported_words(other) and path in self.imported_files(other)
-            except SourceError:
-                return False
-
-        is_importable = path.endswith(".py") and stem.isidentifier()
-        others = self.neighbours(path, widely=True) if is_importable else ()
-        return self.files.remember(
-            ("importers", path), lambda: list(filter(imports_it, dict.fromkeys(others)))
-        )
-
-    def _imported_words(self, path: str) -> frozenset[str]:
-        """The words of what looks like an import, which is quicker to find than the outline."""
-
-        def collect() -> frozenset[str]:
-            try:
-                text = self.files.source(path).text
-            except SourceError:
-                return frozenset()
-            found = (
-                text[text.rfind("\n", 0, m.start()) + 1 : m.end()] for m in _IMPORT.finditer(text)
-            )
-            lines = " ".join(found)
-            return words_in(lines).union("*" * ("*" in lines))
-
-        return self.files.remember(("imported words", path), collect)
-
-    def names_imported_from(self, path: str) -> set[str] | None:
-        """The names that importers may take from this file; None if nothing imports it."""
-        importers = self.importers(path)
-        names: set[str] = set()
-        for other in importers:
-            outline = self.outline(other)
-            for imported in outline.imports:
-                if self.modules_of(imported, other)[-1:] != (path,):
-                    continue
-                if imported.name == "*":
-                    names |= words_in(outline.code)
-                elif imported.name and self.resolve(imported, other)[-1] == path:
-                    names.add(imported.name)
-                else:
-                    module = re.escape(imported.alias or imported.name or imported.module)
-                    names.update(re.findall(rf"\b{module}\.(\w+)", outline.code))
-        return names if importers else None
+    def imported_words(self, path: str) -> frozenset[str]:
+        """The words, and any "*", of what looks like an import. This needs no outline."""
+        return self.files.remember(("imported words", path), lambda: import_words(self._text(path)))
 
     def mentions(self, path: str, words: tuple[str, ...]) -> bool:
         def search() -> bool:
-            try:
-                text = self.files.source(path).text
-            except SourceError:
-                return False
-            return any(word in text for word in words)
+            return any(map(self._text(path).__contains__, words))
 
         return self.files.remember(("mentions", path, words), search)
 
     def may_define(self, path: str, name: str) -> bool:
         """Whether the file has the name or a star import, which spares most files an outline."""
-        return self.mentions(path, (name,)) or "*" in self._imported_words(path)
+        return self.mentions(path, (name,)) or "*" in self.imported_words(path)
 
-    def scripts_reaching(self, path: str) -> tuple[str, ...]:
-        """The nearby scripts whose programs may find faults in this file."""
-        if not path.endswith(".py") or self._is_only_run(path):
-            return ()
-        found: dict[str, None] = {}
-        for other in self.neighbours(path):
-            if path in self._reached_by_script(other):
-                found[other] = None
-                if len(found) == _MAX_SCRIPTS:
-                    break
-        return tuple(found)
-
-    def _is_only_run(self, path: str) -> bool:
-        """A script at the root that nothing nearby imports. Others may reach all the project."""
-        is_at_root = self.root(path) == _folder_of(path)
-        return is_at_root and self.mentions(path, ("__main__",)) and not self.importers(path)
-
-    def _reached_by_script(self, path: str) -> frozenset[str]:
-        def collect() -> frozenset[str]:
-            outline = None if path.endswith("__init__.py") else self.module_outline(path)
-            is_script = outline is not None and any(
-                line.indent == 0 and _RUNS.match(outline.skeleton, line.code)
-                for line in outline.lines
-            )
-            return frozenset(self.reachable(path) if is_script else ())
-
-        return self.files.remember(("script", path), collect)
+    def _text(self, path: str) -> str:
+        try:
+            return self.files.source(path).text
+        except SourceError:
+            return ""

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+from gpulint.analysis.importers import scripts_reaching
 from gpulint.analysis.project import Project
 from gpulint.checking.memory import one_program
 from gpulint.checking.program import check_program
@@ -51,7 +52,7 @@ def find_scripts(path: str, project: Project) -> Scripts:
     scripts: tuple[str, ...] = ()
     # Whatever trips this search is reported by the program of the file that is at fault.
     with project.files.recording() as consulted, suppress(Exception):
-        scripts = project.scripts_reaching(path)
+        scripts = scripts_reaching(project, path)
     return Scripts(scripts, {each: project.files.state(each) for each in consulted})
 
 

@@ -72,9 +72,8 @@ def _check_python(outline: Outline, project: Project, *, gate: bool) -> list[Fin
     relevance = relevance_in(project)
     if gate and not relevance.file_matters(outline):
         return []
+    relevance = relevance if gate else Everything(project, ())
     try:
-        return visit_program(
-            Model(project, relevance if gate else Everything(project, ()), outline)
-        )
+        return visit_program(Model(project, relevance, outline))
     finally:
         forget_guards()

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 _STATEMENT = re.compile(r"\s*(?:lazy\s+)?(?:from\b\s*(\.*)\s*([\w.]*?)\s*)?\bimport\b([^;]*)")
 _NAME = re.compile(r"([\w.]+|\*)(?:\s+as\s+(\w+))?")
+_ROUGH_IMPORT = re.compile(r"import\b[ \t]*(?:\([^()]*\)|(?:.*\\\n)*.*)")
+_WORD = re.compile(r"\w+|\*")
+_MAX_FROM = 300
 
 
 class Import(NamedTuple):
@@ -39,3 +42,12 @@ def read_imports(line: str) -> tuple[Import, ...]:
                 for name, alias in _NAME.findall(names)
             ]
     return tuple(imports)
+
+
+def import_words(text: str) -> frozenset[str]:
+    """The words and stars on the lines of a file's text that have an `import`."""
+    words: set[str] = set()
+    for match in _ROUGH_IMPORT.finditer(text):
+        before = text[max(match.start() - _MAX_FROM, 0) : match.start()].rpartition("\n")[2]
+        words.update(_WORD.findall(before + match.group()))
+    return frozenset(words)

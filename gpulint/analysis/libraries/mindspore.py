@@ -144,11 +144,6 @@ def _number(run: Run, call: Call) -> Value:
     return result(call, "number")
 
 
-@method("ms tensor", "tolist")
-def _list(run: Run, call: Call) -> Value:
-    return run.new_seq("list", [], [(run.guard, result(call, "number"))])
-
-
 @attribute("ms tensor", "T data")
 def _view(run: Run, tensor: Value, name: str) -> Value:
     return tables.part(tensor, name)

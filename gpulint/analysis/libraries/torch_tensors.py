@@ -170,7 +170,7 @@ def _to_array(run: Run, call: Call) -> Value:
     return result(call, "array")
 
 
-@method("tensor,array,", "tolist")
+@method("tensor,array,ms tensor,", "tolist")
 def _to_list(run: Run, call: Call) -> Value:
     return run.new_seq("list", [], [(run.guard, result(call, "number"))])
 

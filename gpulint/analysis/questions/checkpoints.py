@@ -15,6 +15,7 @@ import libcst as cst
 
 from gpulint.analysis.events import Call, Store
 from gpulint.analysis.guards import Guard
+from gpulint.analysis.importers import neighbours
 from gpulint.analysis.model import Model
 from gpulint.analysis.values import (
     NONE,
@@ -95,7 +96,7 @@ def nearby_checkpoints(model: Model) -> list[Checkpoints]:
             return checkpoints(Model(project, model.relevance, project.outline(path)))
         return Checkpoints([], [], [])
 
-    paths = project.neighbours(model.outline.path)
+    paths = neighbours(project, model.outline.path)
     likely = (path for path in paths if project.mentions(path, ("state_dict", "checkpoint(")))
     return [
         project.files.remember(("checkpoints", path), partial(analyse, path))
@@ -106,7 +107,7 @@ def nearby_checkpoints(model: Model) -> list[Checkpoints]:
 def handles_prefix(model: Model) -> bool:
     """Whether the program, or code beside it, has the text for stripping or adding `module.`."""
     project, entry = model.project, model.outline.path
-    nearby = list(islice(project.neighbours(entry), _MAX_FILES_SEARCHED))
+    nearby = list(islice(neighbours(project, entry), _MAX_FILES_SEARCHED))
     beside = [path for path in nearby if os.path.dirname(path) == os.path.dirname(entry)]
     imported = [module for path in beside for module in project.imported_files(path)]
     paths = dict.fromkeys([*project.reachable(entry), *nearby, *imported])

@@ -9,13 +9,9 @@ from gpulint.analysis.events import Call, Event
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions import autograd
-from gpulint.analysis.questions.training import (
-    is_handed,
-    is_trained,
-    may_share_parameters,
-    networks,
-    outermost_forwards,
-)
+from gpulint.analysis.questions.stepping import is_trained
+from gpulint.analysis.questions.training import outermost_forwards
+from gpulint.analysis.questions.weights import is_handed, may_share_parameters, networks
 from gpulint.analysis.values import TRUE, Object, Value
 
 _AUTOGRAD_WORDS = ("requires_grad", "requires_grad_", "no_grad", "inference_mode", "detach")

@@ -16,7 +16,8 @@ from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_modules import DATA_PARALLEL
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions.devices import mask_writes
-from gpulint.analysis.questions.training import Switch, may_concern, networks, switches_near
+from gpulint.analysis.questions.eval_mode import Switch, switches_near
+from gpulint.analysis.questions.weights import may_concern, networks
 from gpulint.analysis.values import (
     NONE,
     OPTION,

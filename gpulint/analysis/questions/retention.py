@@ -13,7 +13,7 @@ import libcst as cst
 from gpulint.analysis.events import Call, Event, Loop, Store
 from gpulint.analysis.libraries.tables import SUM, made_by
 from gpulint.analysis.model import Model
-from gpulint.analysis.questions import autograd, freezing, training
+from gpulint.analysis.questions import autograd, eval_mode, freezing, stepping, training, weights
 from gpulint.analysis.questions.training import is_during
 from gpulint.analysis.values import MISSING, Choice, Dict, Object, Seq, Value, arms, parts
 from gpulint.syntax.walk import dotted_name, target_names, walk
@@ -39,7 +39,7 @@ def step_loops(model: Model) -> list[Loop]:
     reads_batches = cache(training.reads_batches)
     for forward in training.outermost_forwards(model):
         found += filter(reads_batches, training.repeating_loops(forward))
-        if forward.context.loops and training.evaluation_mode(model, forward):
+        if forward.context.loops and eval_mode.evaluation_mode(model, forward):
             found += _innermost(forward)
     return sorted(set(found), key=lambda loop: (loop.end, -loop.index))
 
@@ -224,7 +224,7 @@ def _passes_state_on(forward: Call) -> bool:
         not any(map(network.cls.mentions, _CUTTING)) and any(map(network.cls.mentions, _RECURRENT))
         if network.cls
         else made_by(network).removeprefix("torch.nn.") in _RECURRENT
-        for network in training.networks(forward.receiver)
+        for network in weights.networks(forward.receiver)
     )
 
 
@@ -273,14 +273,14 @@ def _losses_behind(root: Value) -> list[Value]:
 
 def _builds_graph(model: Model, forward: Call) -> bool:
     """Whether the model has weights that require gradients, and autograd is on."""
-    used = training.networks(forward.receiver, forward.guard)
+    used = weights.networks(forward.receiver, forward.guard)
     if not training.is_recorded(model, forward, forward.guard):
         return False
-    switched = (training.networks(switch.call.receiver) for switch in training.switches(model))
+    switched = (weights.networks(switch.call.receiver) for switch in eval_mode.switches(model))
     has_weights = (
-        training.is_trained(model, used)
+        stepping.is_trained(model, used)
         or all(_WITH_WEIGHTS.fullmatch(made_by(network)) for network in used)
-        or any(training.overlap(networks, used) for networks in switched)
+        or any(weights.overlap(networks, used) for networks in switched)
     )
     return has_weights and not freezing.may_be_frozen(model, forward)
 

@@ -8,7 +8,7 @@ from gpulint.analysis.events import Call, Event, any_of
 from gpulint.analysis.guards import ALWAYS, Guard
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.model import Model
-from gpulint.analysis.questions import autograd, training
+from gpulint.analysis.questions import autograd, stepping, training
 from gpulint.analysis.values import TRUE, Object, Value
 
 
@@ -60,7 +60,7 @@ def backwards_before(model: Model, event: Event) -> list[Call]:
 def used_scalers(model: Model) -> list[Scaler]:
     return [
         Scaler(scaler, scaler.born & _enabled(scaler), _backwards(model, scaler))
-        for scaler in dict.fromkeys(training.scalers(model))
+        for scaler in dict.fromkeys(stepping.scalers(model))
         if type(scaler) is Object
     ]
 

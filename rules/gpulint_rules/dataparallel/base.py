@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gpulint.analysis.events import Event
+from gpulint.analysis.importers import scripts_reaching
 from gpulint.analysis.questions.replicas import Pass, passes
 from gpulint.findings import Fix, Span
 from gpulint.ruleset.rule import Located, Rule
@@ -34,7 +35,7 @@ class ReplicaRule(Rule):
         entry = self.model.outline.path
         chain = [*related, (found.built, "wrapped here")]
         chain += [(found.call, "called here")] if found.is_seen else []
-        if event.path == entry or entry in self.project.scripts_reaching(event.path):
+        if event.path == entry or entry in scripts_reaching(self.project, event.path):
             self.report(event, message, advice=advice, related=chain, fix=fix, group=group)
         elif found.built.path == entry:
             chain.insert(0, (event, "the fault is here"))

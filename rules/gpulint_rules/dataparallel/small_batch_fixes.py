@@ -3,10 +3,11 @@
 import libcst as cst
 
 from gpulint.analysis.events import Call
+from gpulint.analysis.importers import importers_of
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions.batches import Batch
 from gpulint.analysis.questions.replicas import Pass, forward_of
-from gpulint.analysis.questions.training import networks
+from gpulint.analysis.questions.weights import networks
 from gpulint.analysis.values import Object
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
@@ -30,7 +31,7 @@ def by_position(model: Model, found: Pass) -> Fix | None:
     assert versions[0] is not None
     # Another script may hand this code a model whose parameters come in another order.
     is_private = call.context.callers == found.built.context.callers and not call.context.root
-    is_private |= call.path == found.built.path and not model.project.importers(call.path)
+    is_private |= call.path == found.built.path and not importers_of(model.project, call.path)
     # A hook sees the positional arguments only.
     has_hooks = model.calls(".register_forward_hook", ".register_forward_pre_hook")
     make = codemod.safe if is_private and not has_hooks else codemod.unsafe

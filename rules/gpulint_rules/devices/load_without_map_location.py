@@ -6,7 +6,7 @@ from gpulint.analysis import worlds
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.interpreter.operators import truth
-from gpulint.analysis.questions import training
+from gpulint.analysis.questions import eval_mode, weights
 from gpulint.analysis.questions.devices import LOADS, cuda_arms, mask_writes
 from gpulint.analysis.questions.fallbacks import fallback_for
 from gpulint.analysis.questions.protection import exposed, is_caught
@@ -119,8 +119,8 @@ class LoadWithoutMapLocation(Rule):
             for use in loaded.uses
         ):
             return True
-        switched = (switch.call.receiver for switch in training.switches(self.model))
-        used = (network for value in switched for network in training.networks(value))
+        switched = (switch.call.receiver for switch in eval_mode.switches(self.model))
+        used = (network for value in switched for network in weights.networks(value))
         if any(network.owner is loaded and network.kind == "module" for network in used):
             return True
         return any(

@@ -1,7 +1,7 @@
 from gpulint.analysis.events import Call
 from gpulint.analysis.libraries.collectives import COLLECTIVES
 from gpulint.analysis.libraries.torch_modules import DDP
-from gpulint.analysis.questions import autograd, ranks, training
+from gpulint.analysis.questions import autograd, ranks, stepping, training, weights
 from gpulint.analysis.questions.communication import wrapped_forwards
 from gpulint.analysis.values import Object, ancestry
 from gpulint.ruleset.rule import Rule
@@ -82,7 +82,7 @@ class DdpForwardBypassed(Rule):
     def _bypass(self, built: Call, backward: autograd.Backward) -> Call | None:
         """The first call of the bare model, or of a part of it, that the loss comes from."""
         job = built.guard & backward.call.guard & ranks.BOTH_RANKS
-        wrapped = training.networks(built.argument(0, "module"), job)
+        wrapped = weights.networks(built.argument(0, "module"), job)
         for call in self.model.events[built.end : backward.call.index]:
             if type(call) is not Call or call.receiver is None or call.name in _NOT_FORWARD:
                 continue
@@ -90,18 +90,18 @@ class DdpForwardBypassed(Rule):
                 continue
             outputs = [x for x in autograd.outputs_of(call) if type(x) is Object]
             if not backward.reached.isdisjoint(outputs) and any(
-                training.contains(outer, inner) and inner.kind != "tensor"
+                weights.contains(outer, inner) and inner.kind != "tensor"
                 for outer in wrapped
-                for inner in training.networks(call.receiver)
+                for inner in weights.networks(call.receiver)
             ):
                 return call if self._is_trained(wrapped) else None
         return None
 
     def _is_trained(self, wrapped: list[Object]) -> bool:
         """A wrapped teacher or critic that no optimizer holds has nothing to average."""
-        steps = training.optimizer_steps(self.model)
-        owners = [training.owners_of(step.optimizer) for step in steps]
-        return not (owners and all(owners)) or any(training.overlap(x, wrapped) for x in owners)
+        steps = stepping.optimizer_steps(self.model)
+        owners = [weights.owners_of(step.optimizer) for step in steps]
+        return not (owners and all(owners)) or any(weights.overlap(x, wrapped) for x in owners)
 
     def _is_synchronised(self, built: Call, backward: autograd.Backward) -> bool:
         model, wrapper = self.model, built.result

@@ -4,7 +4,7 @@ from gpulint.analysis.events import Call
 from gpulint.analysis.libraries.collectives import INIT
 from gpulint.analysis.libraries.distributed import RANK_FLAGS
 from gpulint.analysis.libraries.tables import made_by
-from gpulint.analysis.questions import devices, training
+from gpulint.analysis.questions import devices, weights
 from gpulint.analysis.questions.launchers import Launch, launches
 from gpulint.analysis.triggers import Phrase
 from gpulint.analysis.values import Const, Object
@@ -148,7 +148,7 @@ class LocalRankFlag(Rule):
             return False
         parents = getattr(parser.built and parser.built.keywords.get("parents"), "contents", ())
         return all(parent.kind == "parser" for parent in parents) and not any(
-            type(call) is Call and not call.followed and training.is_handed(call, [parser])
+            type(call) is Call and not call.followed and weights.is_handed(call, [parser])
             for call in self.model.events[: parse.index]
         )
 

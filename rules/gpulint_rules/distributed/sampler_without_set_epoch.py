@@ -5,7 +5,7 @@ from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_data import DISTRIBUTED_SAMPLER
 from gpulint.analysis.libraries.torch_modules import DDP
-from gpulint.analysis.questions import ranks, training
+from gpulint.analysis.questions import ranks, training, weights
 from gpulint.analysis.questions.samplers import samplers_of, trained_loaders
 from gpulint.analysis.questions.variables import spellings
 from gpulint.analysis.values import CLOCK, RANDOM, TRUE, Object, Value, ancestry, arms, objects
@@ -125,7 +125,7 @@ class SamplerWithoutSetEpoch(Rule):
         if any(
             type(event) is Call
             and training.is_unseen(model, event)
-            and training.is_handed(event, [sampler, loader])
+            and weights.is_handed(event, [sampler, loader])
             for event in model.inside(loops[-1])
         ):
             return True

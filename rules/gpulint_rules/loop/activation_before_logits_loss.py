@@ -3,7 +3,7 @@ import re
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.libraries.tables import made_by
-from gpulint.analysis.questions import autograd, training
+from gpulint.analysis.questions import autograd, weights
 from gpulint.analysis.values import Choice, Object, Seq, Value, arms
 from gpulint.ruleset.rule import Rule
 
@@ -138,7 +138,7 @@ class ActivationBeforeLogitsLoss(Rule):
             return None
         if len(value.sources) > len(call.inputs) + 1:
             return value.sources[-1]
-        models = training.networks(call.receiver)
+        models = weights.networks(call.receiver)
         may_apply = any(x.cls and wanted in x.cls.place.source.text.lower() for x in models)
         return self.model.look_inside(call) if may_apply else None
 

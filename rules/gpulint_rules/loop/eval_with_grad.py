@@ -5,7 +5,7 @@ import libcst as cst
 from gpulint.analysis.events import Call, Event, With
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.libraries.tables import made_by
-from gpulint.analysis.questions import autograd, freezing, training
+from gpulint.analysis.questions import autograd, eval_mode, freezing, stepping, training, weights
 from gpulint.analysis.questions.training import is_during
 from gpulint.analysis.triggers import TRAINS, Phrase
 from gpulint.analysis.values import Object, ancestry
@@ -108,16 +108,16 @@ class EvalWithGrad(Rule):
 
     def _evaluations(self, forward: Call) -> Sequence[tuple[Guard, Event]]:
         """After `eval()`, or in a loop of its own that feeds batches to a model trained earlier."""
-        if switched := training.evaluation_mode(self.model, forward):
+        if switched := eval_mode.evaluation_mode(self.model, forward):
             return switched
         loops = training.repeating_loops(forward)
-        steps = [step.call for step in training.optimizer_steps(self.model)]
+        steps = [step.call for step in stepping.optimizer_steps(self.model)]
         if not (loops and steps and steps[0].index < loops[0].index):
             return []
         learning = [*steps, *training.gradient_passes(self.model), *self.model.calls(".zero_grad")]
         if not training.reads_batches(loops[0]) or any(is_during(x, loops[0]) for x in learning):
             return []
-        is_trained = training.is_trained(self.model, training.networks(forward.receiver))
+        is_trained = stepping.is_trained(self.model, weights.networks(forward.receiver))
         is_seen = not any(
             training.is_unseen(self.model, event)
             for event in self.model.inside(loops[0])
@@ -128,7 +128,7 @@ class EvalWithGrad(Rule):
     def _is_wasted(self, forward: Call, guard: Guard) -> bool:
         return bool(guard) and not (
             self._may_be_differentiated(forward, guard)
-            or training.is_stepped_unseen(self.model, forward)
+            or stepping.is_stepped_unseen(self.model, forward)
             or _has_special_input(forward)
             or self._is_trial(forward)
             or freezing.may_be_frozen(self.model, forward)
@@ -141,7 +141,7 @@ class EvalWithGrad(Rule):
             switch.node is start.node and found.call.guard.meets(guard)
             for other in self.model.at(forward.node, Call)
             for found in autograd.backwards_reaching(self.model, other)
-            for guard, switch in training.evaluation_mode(self.model, other)
+            for guard, switch in eval_mode.evaluation_mode(self.model, other)
         )
 
     def _is_trial(self, forward: Call) -> bool:

@@ -4,8 +4,9 @@ import libcst as cst
 
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call, Event, Jump, Loop, Store, within
-from gpulint.analysis.questions import training
-from gpulint.analysis.questions.training import Step, is_during
+from gpulint.analysis.questions import stepping, training, weights
+from gpulint.analysis.questions.stepping import Step
+from gpulint.analysis.questions.training import is_during
 from gpulint.analysis.triggers import TRAINS, Phrase
 from gpulint.analysis.values import Object, Value, ancestry, objects
 from gpulint.findings import Fix
@@ -77,7 +78,7 @@ class MissingZeroGrad(Rule):
     watches = (".step",)
 
     def finish(self) -> None:
-        for step in training.optimizer_steps(self.model):
+        for step in stepping.optimizer_steps(self.model):
             for loop in training.repeating_loops(step.call):
                 passes = [
                     backward
@@ -133,7 +134,7 @@ class MissingZeroGrad(Rule):
             for event, target in targets
             if target is not None
             and is_during(event, outermost)
-            and training.may_share_parameters(target, step.optimizer)
+            and weights.may_share_parameters(target, step.optimizer)
         ]
 
     def _covers(self, clear: Event, backward: Call, step: Step, loop: Loop) -> bool:
@@ -147,7 +148,7 @@ class MissingZeroGrad(Rule):
             and other.optimizer is step.optimizer
             and is_during(other.call, loop)
             and clear.guard.implies(other.call.guard)
-            for other in training.optimizer_steps(self.model)
+            for other in stepping.optimizer_steps(self.model)
         )
 
     def _is_hidden(self, step: Step, loop: Loop) -> bool:
@@ -172,12 +173,12 @@ class MissingZeroGrad(Rule):
             return False
         if _MAY_CLEAR.search(call.name) and not call.name.endswith(("zeros", "_like", "zero", "_")):
             return True
-        if call.receiver in training.scalers(self.model):
+        if call.receiver in stepping.scalers(self.model):
             return False
         owner = call.receiver
         holds = type(owner) is Object and any(x in optimizers for x in owner.attrs.values())
         return training.is_unseen(self.model, call) and (
-            holds or training.is_handed(call, optimizers) or type(call.callee) is Function
+            holds or weights.is_handed(call, optimizers) or type(call.callee) is Function
         )
 
     def _fix(self, step: Step, passes: list[Call]) -> Fix | None:
@@ -195,7 +196,7 @@ class MissingZeroGrad(Rule):
                 return None
             edit = codemod.insert_before(inner.place.at(inner.statement), line)
             return codemod.unsafe("Clear the gradients in the closure", edit)
-        steps = [s.call.index for s in training.optimizer_steps(self.model)]
+        steps = [s.call.index for s in stepping.optimizer_steps(self.model)]
         earlier = max((index for index in steps if index < call.index), default=0)
         first = next((b for b in passes if earlier < b.index < call.index), None)
         if first and first.context is call.context and first.guard is call.guard:

@@ -1,7 +1,8 @@
 from gpulint.analysis.events import Call
-from gpulint.analysis.questions import scaling, training
+from gpulint.analysis.questions import scaling, stepping, training, weights
 from gpulint.analysis.questions.scaling import Scaler
-from gpulint.analysis.questions.training import Step, go_together, is_during
+from gpulint.analysis.questions.stepping import Step
+from gpulint.analysis.questions.training import go_together, is_during
 from gpulint.analysis.triggers import Phrase
 from gpulint.analysis.values import ancestry
 from gpulint.ruleset.rule import Rule
@@ -85,7 +86,7 @@ class ScalerMisuse(Rule):
 
     def finish(self) -> None:
         for scaler in scaling.used_scalers(self.model):
-            steps = training.optimizer_steps(self.model)
+            steps = stepping.optimizer_steps(self.model)
             own = [step for step in steps if step.scaler is scaler.value]
             for step in steps:
                 if step.scaler is None:
@@ -116,7 +117,7 @@ class ScalerMisuse(Rule):
     def _unscales(self, scaler: Scaler, first: Call, last: Call, step: Step) -> bool:
         """Whether the gradients may be unscaled between two calls, perhaps out of sight."""
         return any(
-            training.may_share_parameters(call.argument(0, "optimizer"), step.optimizer)
+            weights.may_share_parameters(call.argument(0, "optimizer"), step.optimizer)
             for call in scaler.between(".unscale_", first, last)
         ) or any(self._is_handed_on(scaler, e) for e in self.model.events[first.index : last.index])
 
@@ -124,7 +125,7 @@ class ScalerMisuse(Rule):
         return (
             type(call) is Call
             and training.is_unseen(self.model, call)
-            and training.is_handed(call, [scaler.value])
+            and weights.is_handed(call, [scaler.value])
         )
 
     def _check_scaling(self, scaler: Scaler, step: Step) -> None:
@@ -207,7 +208,7 @@ class ScalerMisuse(Rule):
                 or getattr(limit, "value", None) == float("inf")
                 or getattr(limit, "name", "").endswith(".inf")
                 or any(value in scales for value in ancestry(limit))
-                or not training.may_share_parameters(clip.argument(0, "parameters"), step.optimizer)
+                or not weights.may_share_parameters(clip.argument(0, "parameters"), step.optimizer)
                 or self._unscales(scaler, backward, clip, step)
             ):
                 continue

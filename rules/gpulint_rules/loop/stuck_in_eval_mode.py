@@ -5,7 +5,7 @@ import libcst as cst
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call, Event, Loop
 from gpulint.analysis.libraries.tables import made_by
-from gpulint.analysis.questions import autograd, training
+from gpulint.analysis.questions import autograd, eval_mode, stepping, training, weights
 from gpulint.analysis.questions.training import is_during
 from gpulint.analysis.triggers import TRAINS, Phrase
 from gpulint.analysis.values import Const, Object, Value, parts
@@ -87,10 +87,10 @@ class StuckInEvalMode(Rule):
     signatures = (Signature(r"RNN backward can only be called in training mode"),)
 
     def finish(self) -> None:
-        if not any(switch.evaluates for switch in training.switches(self.model)):
+        if not any(switch.evaluates for switch in eval_mode.switches(self.model)):
             return
         for forward in training.outermost_forwards(self.model):
-            used = training.networks(forward.receiver, forward.guard)
+            used = weights.networks(forward.receiver, forward.guard)
             switch = self._trains(forward, used) and self._left_evaluating(forward, used)
             if switch and self._minds_the_mode(used, forward):
                 self.report(
@@ -105,17 +105,17 @@ class StuckInEvalMode(Rule):
 
     def _left_evaluating(self, forward: Call, used: list[Object]) -> Call | None:
         """The switch of an evaluation before this call, or after it in an earlier pass."""
-        for _, switch in training.evaluation_mode(self.model, forward)[:1]:
+        for _, switch in eval_mode.evaluation_mode(self.model, forward)[:1]:
             span = self.model.events[switch.index : forward.index]
             is_left = self._evaluates(span, used) and not self._may_resume(span, switch, used)
             return switch if is_left else None
         loops = training.repeating_loops(forward)
-        for switch, evaluates in training.switches_near(self.model, used):
+        for switch, evaluates in eval_mode.switches_near(self.model, used):
             loop = next((x for x in loops if x in switch.context.loops), None)
             if loop is None or switch.index < forward.index or not evaluates & forward.guard:
                 continue
-            switched = training.networks(switch.receiver, switch.guard)
-            if any(training.contains(one, other) for one in switched for other in used):
+            switched = weights.networks(switch.receiver, switch.guard)
+            if any(weights.contains(one, other) for one in switched for other in used):
                 events = self.model.events
                 span = events[switch.index : loop.end] + events[loop.index : forward.index]
                 if not self._may_resume(span, switch, used) and not _is_rebuilt(used, loop):
@@ -124,7 +124,7 @@ class StuckInEvalMode(Rule):
 
     def _evaluates(self, span: list[Event], used: list[Object]) -> bool:
         return any(
-            training.overlap(training.networks(call.receiver), used)
+            weights.overlap(weights.networks(call.receiver), used)
             and not autograd.backwards_reaching(self.model, call)
             for call in training.outermost_forwards(self.model)
             if span[0].index < call.index <= span[-1].index
@@ -144,9 +144,9 @@ class StuckInEvalMode(Rule):
 
     def _may_train(self, call: Call, used: list[Object]) -> bool:
         if call.name == ".train":
-            return not (call.followed or _is_false(call)) and training.may_concern(call, used)
+            return not (call.followed or _is_false(call)) and weights.may_concern(call, used)
         return training.is_unseen(self.model, call) and (
-            training.is_handed(call, used) or type(call.callee) is Function
+            weights.is_handed(call, used) or type(call.callee) is Function
         )
 
     def _trains(self, forward: Call, used: list[Object]) -> bool:
@@ -156,12 +156,12 @@ class StuckInEvalMode(Rule):
             and step.call.guard & forward.guard
             and is_during(step.call, loop)
             and (
-                training.overlap(owners, used)
-                if (owners := training.owners_of(step.optimizer))
+                weights.overlap(owners, used)
+                if (owners := weights.owners_of(step.optimizer))
                 else forward.context.root is not None
             )
             for loop in training.repeating_loops(forward)
-            for step in training.optimizer_steps(self.model)
+            for step in stepping.optimizer_steps(self.model)
         )
 
     def _minds_the_mode(self, values: list[Object] | list[Value], at: Call, depth: int = 4) -> bool:

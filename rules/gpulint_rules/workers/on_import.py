@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from gpulint.analysis import worlds
 from gpulint.analysis.events import Event, Load
+from gpulint.analysis.importers import importers_of
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions.workers import Start, all_starts, exits_in_children, top_level_event
 from gpulint.analysis.relevance import is_main_guard
@@ -34,7 +35,7 @@ def unguarded_starts(model: Model) -> list[Start]:
 def is_imported_only_late(model: Model) -> bool:
     """A module with no guard of its own, which others import only in functions or guards."""
     project, path = model.project, model.outline.path
-    importers = project.importers(path)
+    importers = importers_of(project, path)
     return (
         bool(importers)
         and not any(map(is_main_guard, model.outline.pieces))

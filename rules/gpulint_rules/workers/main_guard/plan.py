@@ -8,6 +8,7 @@ from itertools import takewhile
 from gpulint.analysis import worlds
 from gpulint.analysis.definitions import Class, Function
 from gpulint.analysis.events import Event
+from gpulint.analysis.importers import names_imported_from
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions.cargo import pickled
 from gpulint.analysis.questions.dependencies import Dependencies
@@ -146,7 +147,7 @@ class Plan(Dependencies):
         return sorted({*sent, *usage.reads})
 
     def _keep_for_importers(self) -> None:
-        names = self.model.project.names_imported_from(self.script.outline.path)
+        names = names_imported_from(self.model.project, self.script.outline.path)
         if names is None:
             return
         names &= self.script.binders.keys()
