@@ -6,7 +6,7 @@ import importlib
 import pkgutil
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, wraps
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -31,6 +31,11 @@ _UNDERSTOOD = ("torch.", "builtins.", "copy.")
 def fill_tables() -> None:
     for module in pkgutil.iter_modules(libraries.__path__, f"{libraries.__name__}."):
         importlib.import_module(module.name)
+
+
+def asked_once(question: Callable[[Model], T]) -> Callable[[Model], T]:
+    """Every call of the question goes through `Model.once`."""
+    return wraps(question)(lambda model: model.once(question))
 
 
 class Model:

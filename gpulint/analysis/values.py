@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard, union
 
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
     from gpulint.analysis.definitions import Class
     from gpulint.analysis.events import Call, Loop
     from gpulint.syntax.tree import Place, Stretch
+
+T = TypeVar("T")
+V = TypeVar("V", bound="Value")
 
 # Traits pass from a value to all that is computed from it.
 OPAQUE = 1
@@ -374,6 +378,20 @@ def memo_of(value: Const | Object | Seq | Dict) -> dict[Hashable, Any]:
     if value.memo is None:
         value.memo = {}
     return value.memo
+
+
+def kept_with_object(question: Callable[[V], T]) -> Callable[[V], T]:
+    """The question is answered once for each Object."""
+
+    @wraps(question)
+    def ask(value: V) -> T:
+        memo = memo_of(value) if type(value) is Object else {}
+        if question not in memo:
+            memo[question] = question(value)
+        answer: T = memo[question]
+        return answer
+
+    return ask
 
 
 def parts(value: Value) -> Iterable[Value]:

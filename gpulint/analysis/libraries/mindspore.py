@@ -187,13 +187,11 @@ def _export(run: Run, call: Call) -> None:
 
 def _run_cells(run: Run, call: Call, values: list[Value]) -> None:
     """The calls that a library makes of the cells that it was given."""
-    context, run.context = run.context, run.context.called_from(call)
     for value in values:
         cells = parts(value) if value.kind in ("list", "tuple", "dict") else [value]
         for cell in cells:
             if any(arm.kind == "cell" for arm in (cell, *parts(cell))):
-                calls.call(run, cell, Call([], {}, more_args=True), call.node)
-    run.context = context
+                calls.call_back(run, call, cell, Call([], {}, more_args=True))
 
 
 @function(*_GRADIENTS)

@@ -194,11 +194,9 @@ def _forward(run: Run, call: Call) -> Value:
     if type(layers) is Seq and (
         run.context.replica or any(getattr(layer, "cls", None) for layer in layers.contents)
     ):
-        context, run.context = run.context, run.context.called_from(call)
         output = call.argument(0, default=unknown())
         for layer in layers.contents:
-            output = calls.call(run, layer, Call([output], {}), call.node)
-        run.context = context
+            output = calls.call_back(run, call, layer, Call([output], {}))
         is_structured = type(output) in (Seq, Dict) or output.kind == "array"
         return output if is_structured and not layers.rest else _output(call, model, output)
     return _output(call, model)

@@ -16,7 +16,7 @@ from gpulint.analysis.events import Call, Event
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.libraries.tables import NO_GRAPH, made_by
-from gpulint.analysis.model import Model
+from gpulint.analysis.model import Model, asked_once
 from gpulint.analysis.values import TRUE, Object, Value, ancestry, parts
 
 BACKWARD = (".backward", ".manual_backward", "torch.autograd.backward")
@@ -89,12 +89,9 @@ def graph_of(value: Value, *, surely: bool = False) -> Iterator[Value]:
             yield step
 
 
+@asked_once
 def forward_calls(model: Model) -> list[Call]:
     """The calls of modules and wrappers. A wrapper's call comes before its model's."""
-    return model.once(_forward_calls)
-
-
-def _forward_calls(model: Model) -> list[Call]:
     return [
         call
         for call in model.calls(".__call__", ".forward")
@@ -126,12 +123,9 @@ def forwards_behind(model: Model, value: Value, *, surely: bool = False) -> list
     return sorted(found, key=lambda call: call.index)
 
 
+@asked_once
 def backward_passes(model: Model) -> list[Backward]:
     """Each `loss.backward()`, a framework's `backward(loss)` and `torch.autograd.grad`."""
-    return model.once(_backward_passes)
-
-
-def _backward_passes(model: Model) -> list[Backward]:
     return [
         Backward(call, frozenset(step for root in roots_of(call) for step in graph_of(root)))
         for call in model.calls(*BACKWARD, GRAD)

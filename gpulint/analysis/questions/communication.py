@@ -12,7 +12,7 @@ from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.libraries.collectives import COLLECTIVES, FSDP, parameter
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_modules import DDP
-from gpulint.analysis.model import Model
+from gpulint.analysis.model import Model, asked_once
 from gpulint.analysis.questions import autograd
 from gpulint.analysis.values import FALSE, NONE, TRUE, Const, Object, Value, ancestry, arms
 
@@ -48,12 +48,9 @@ class Collective(NamedTuple):
     operation: str
 
 
+@asked_once
 def collectives(model: Model) -> list[Collective]:
     """The calls that all the job's ranks must make, in order. Those of subgroups are left out."""
-    return model.once(_collectives)
-
-
-def _collectives(model: Model) -> list[Collective]:
     found = [
         Collective(call, f"{call.name.rpartition('.')[2].removeprefix('monitored_')}()")
         for call in model.calls(*COLLECTIVES)

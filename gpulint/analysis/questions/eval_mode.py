@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.interpreter.operators import truth
-from gpulint.analysis.model import Model
+from gpulint.analysis.model import Model, asked_once
 from gpulint.analysis.questions.weights import (
     contains,
     known_models,
@@ -34,11 +34,8 @@ class Switch(NamedTuple):
     evaluates: Guard
 
 
+@asked_once
 def switches(model: Model) -> list[Switch]:
-    return model.once(_switches)
-
-
-def _switches(model: Model) -> list[Switch]:
     found = []
     for call in model.calls(".train", ".eval"):
         if call.receiver is None or call.receiver.kind not in ("module", "wrapper", ""):

@@ -26,7 +26,7 @@ from gpulint.analysis.values import (
     Seq,
     Value,
     arms,
-    memo_of,
+    kept_with_object,
     objects,
     parts,
 )
@@ -215,17 +215,10 @@ def _training(modes: list[Switch], at: Call) -> Guard:
     return training
 
 
-def replicated(found: Pass) -> list[Object]:
+@kept_with_object
+def replicated(wrapper: Object) -> list[Object]:
     """The wrapped model and its layers, as far as they are known."""
-    memo = memo_of(found.wrapper)
-    if "<replicated>" not in memo:
-        memo["<replicated>"] = _layers_in(found.wrapper.attrs["module"])
-    layers: list[Object] = memo["<replicated>"]
-    return layers
-
-
-def _layers_in(module: Value) -> list[Object]:
-    layers, pending = [], [module]
+    layers, pending = [], [wrapper.attrs["module"]]
     seen = set(pending)
     for value in pending:
         is_layer = type(value) is Object and value.kind == "module"

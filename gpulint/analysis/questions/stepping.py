@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from gpulint.analysis.events import Call, Event
-from gpulint.analysis.model import Model
+from gpulint.analysis.model import Model, asked_once
 from gpulint.analysis.questions import autograd
 from gpulint.analysis.questions.training import gradient_passes
 from gpulint.analysis.questions.weights import layers_of, lineage_of, owners_of
@@ -24,11 +24,8 @@ class Step(NamedTuple):
     scaler: Value | None
 
 
+@asked_once
 def optimizer_steps(model: Model) -> list[Step]:
-    return model.once(_optimizer_steps)
-
-
-def _optimizer_steps(model: Model) -> list[Step]:
     steps = []
     for call in model.calls(".step"):
         receiver = call.receiver
@@ -41,11 +38,6 @@ def _optimizer_steps(model: Model) -> list[Step]:
         ):
             steps.append(Step(call, receiver, None))
     return steps
-
-
-def trained_models(model: Model) -> list[Object]:
-    """The models whose parameters an optimizer steps."""
-    return model.once(_trained_models)
 
 
 def is_trained(model: Model, used: list[Object]) -> bool:
@@ -61,7 +53,9 @@ def _trained_parts(model: Model) -> tuple[set[Object | Call], set[Object | Event
     return {y for x in trained for y in layers_of(x)}, {y for x in trained for y in lineage_of(x)}
 
 
-def _trained_models(model: Model) -> list[Object]:
+@asked_once
+def trained_models(model: Model) -> list[Object]:
+    """The models whose parameters an optimizer steps."""
     optimizers = dict.fromkeys(step.optimizer for step in optimizer_steps(model))
     return list(dict.fromkeys(owner for value in optimizers for owner in owners_of(value)))
 
@@ -87,12 +81,9 @@ def _is_optimizer(model: Model, value: Value, step: Call) -> bool:
     )
 
 
+@asked_once
 def scalers(model: Model) -> list[Value]:
     """GradScalers: by their class, or because what they `scale` is backpropagated."""
-    return model.once(_scalers)
-
-
-def _scalers(model: Model) -> list[Value]:
     losses = [call.receiver for call in model.calls(".backward")]
     return [
         call.receiver

@@ -8,7 +8,7 @@ from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call, Event, Loop, within
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.interpreter.operators import truth
-from gpulint.analysis.model import Model
+from gpulint.analysis.model import Model, asked_once
 from gpulint.analysis.questions import autograd
 from gpulint.analysis.values import (
     OPAQUE,
@@ -58,12 +58,9 @@ def seen_from(event: Event, other: Event) -> Event:
     return next((own for own in event.context.callers if own not in other.context.callers), event)
 
 
+@asked_once
 def gradient_passes(model: Model) -> list[Call]:
     """The backward calls that add to `.grad`."""
-    return model.once(_gradient_passes)
-
-
-def _gradient_passes(model: Model) -> list[Call]:
     return [found.call for found in autograd.backward_passes(model) if found.fills_gradients]
 
 
@@ -76,16 +73,13 @@ def is_recorded(model: Model, event: Event, guard: Guard) -> Guard:
     return guard & truth(event.grad) if is_seen else NEVER
 
 
-def outermost_forwards(model: Model) -> list[Call]:
-    """The forward calls that no other one makes."""
-    return model.once(_outermost_forwards)
-
-
 def forwards_during(model: Model, loop: Loop) -> list[Call]:
     return [call for call in within(outermost_forwards(model), loop) if is_during(call, loop)]
 
 
-def _outermost_forwards(model: Model) -> list[Call]:
+@asked_once
+def outermost_forwards(model: Model) -> list[Call]:
+    """The forward calls that no other one makes."""
     found: list[Call] = []
     for call in autograd.forward_calls(model):
         if not (found and is_during(call, found[-1])):

@@ -12,7 +12,7 @@ from gpulint.analysis.values import (
     Object,
     Value,
     ancestry,
-    memo_of,
+    kept_with_object,
     objects,
     parts,
 )
@@ -38,22 +38,19 @@ def contains(outer: Object, inner: Object) -> bool:
     return outer is inner or not layers_of(outer).isdisjoint(lineage_of(inner))
 
 
+@kept_with_object
 def layers_of(outer: Object) -> frozenset[Object | Call]:
     """The model, the modules that it holds or was given, and the calls that made them."""
-    memo = memo_of(outer)
-    if "<layers>" not in memo:
-        found, seen = [outer], {outer}
-        for layer in found:
-            if layer.call is not None and layer.call.name.startswith("copy."):
-                continue
-            held = [*_given_layers(layer), *layer.attrs.values()]
-            inner = {x for value in held for part in (value, *parts(value)) for x in networks(part)}
-            fresh = {x for x in inner - seen if x.kind == "module"}
-            seen |= fresh
-            found += fresh
-        memo["<layers>"] = frozenset([*seen, *(layer.call for layer in seen if layer.call)])
-    layers: frozenset[Object | Call] = memo["<layers>"]
-    return layers
+    found, seen = [outer], {outer}
+    for layer in found:
+        if layer.call is not None and layer.call.name.startswith("copy."):
+            continue
+        held = [*_given_layers(layer), *layer.attrs.values()]
+        inner = {x for value in held for part in (value, *parts(value)) for x in networks(part)}
+        fresh = {x for x in inner - seen if x.kind == "module"}
+        seen |= fresh
+        found += fresh
+    return frozenset([*seen, *(layer.call for layer in seen if layer.call)])
 
 
 def _given_layers(layer: Object) -> list[Value]:
@@ -66,20 +63,17 @@ def _given_layers(layer: Object) -> list[Value]:
     return layer.call.inputs if keeps else []
 
 
+@kept_with_object
 def lineage_of(inner: Object) -> frozenset[Object | Event]:
     """The layer, the objects that it was taken from, and the calls during which they were made."""
-    memo = memo_of(inner)
-    if "<lineage>" not in memo:
-        found = [inner]
-        for layer in found:
-            call = layer.call
-            is_child = call is not None and call.name in (".modules", ".children")
-            parents = networks(call.receiver if call and is_child else layer.owner)
-            found += [parent for parent in parents if parent not in found]
-        callers = [caller for x in found if x.call for caller in x.call.context.callers]
-        memo["<lineage>"] = frozenset([*found, *callers])
-    lineage: frozenset[Object | Event] = memo["<lineage>"]
-    return lineage
+    found = [inner]
+    for layer in found:
+        call = layer.call
+        is_child = call is not None and call.name in (".modules", ".children")
+        parents = networks(call.receiver if call and is_child else layer.owner)
+        found += [parent for parent in parents if parent not in found]
+    callers = [caller for x in found if x.call for caller in x.call.context.callers]
+    return frozenset([*found, *callers])
 
 
 def overlap(some: Iterable[Object], others: list[Object]) -> bool:
@@ -87,16 +81,10 @@ def overlap(some: Iterable[Object], others: list[Object]) -> bool:
     return any(contains(one, other) or contains(other, one) for one in some for other in others)
 
 
+@kept_with_object
 def owners_of(parameters: Value) -> list[Object]:
     """The models whose `.parameters()` went into a value, such as an optimizer."""
-    memo = memo_of(parameters) if type(parameters) is Object else {}
-    if "<owners>" not in memo:
-        memo["<owners>"] = _find_owners(parameters)
-    found: list[Object] = memo["<owners>"]
-    return found
 
-
-def _find_owners(parameters: Value) -> list[Object]:
     def is_parameter(value: Value) -> bool:
         call = value.call if type(value) is Object else None
         return call is not None and call.name in (".parameters", ".named_parameters")
@@ -120,15 +108,9 @@ def may_share_parameters(one: Value, other: Value) -> bool:
     return not are_optimizers or any(a is b for _, a in ours for _, b in theirs)
 
 
+@kept_with_object
 def known_models(value: Value) -> list[Object]:
-    memo = memo_of(value) if type(value) is Object else {}
-    if "<models>" not in memo:
-        memo["<models>"] = _find_models(value)
-    found: list[Object] = memo["<models>"]
-    return found
-
-
-def _find_models(value: Value) -> list[Object]:
+    """The models that a model, an optimizer or parameters surely stand for; none if unknown."""
     models = networks(value)
     found = models if all(x.kind == "module" for x in models) and models else owners_of(value)
     # One that unseen code made may be another of them under a new wrapper.

@@ -97,7 +97,7 @@ class DataParallelFixedDevice(ReplicaRule):
             getattr(call.argument(0, "name"), "value", None)
             for call in self.model.calls(".register_buffer", ".register_parameter")
         }
-        for layer in replicated(found):
+        for layer in replicated(found.wrapper):
             for name, value in layer.attrs.items():
                 for when, tensor in objects(value, found.guard, "tensor"):
                     made = tensor.call

@@ -80,7 +80,7 @@ class DataParallelReplicaParameters(ReplicaRule):
 
 def _is_replicated(found: Pass, model: Value | None) -> bool:
     """A layer whose `__init__` was not followed is only known as an attribute of its parent."""
-    layers = replicated(found)
+    layers = replicated(found.wrapper)
     while type(model) is Object and model not in layers and model.is_attribute:
         model = model.owner
     return model in layers
