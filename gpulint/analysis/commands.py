@@ -6,8 +6,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from gpulint.analysis.instructions import instructions_in
 from gpulint.sources.languages import LANGUAGES
 from gpulint.sources.notebook import Notebook
 from gpulint.sources.notebook_script import notebook_script
@@ -31,8 +33,7 @@ _WRAPPERS = re.compile(
     r"|srun|mpirun|poetry|pipenv|uv|pdm|pixi|conda|mamba|micromamba|docker|singularity|apptainer"
 )
 _SCRIPT_FOLDER = re.compile(r"script|bin|tool|job|slurm|launch|run|notebook")
-_README = re.compile(r"(?i)readme(\.(md|rst|txt))?")
-_REST_OF_COMMAND = re.compile(r"(?:\\\n|[^\n`<])*")
+_REST_OF_COMMAND = r"(?:\\\n|[^\n`<])*"
 _BATCH_JOB = re.compile(r"(?m)^#(?:SBATCH|PBS|BSUB|\$) ")
 
 
@@ -119,19 +120,21 @@ def scripts_near(
     return [source for sources in found for source in sources]
 
 
-def instructions_near(
-    project: Project, path: str, start: re.Pattern[str]
-) -> Iterator[tuple[Source, Script]]:
-    """The commands that begin with `start` in the READMEs of the folders above `path`."""
-    for folder in folders_above(project, path):
-        for name in sorted(filter(_README.fullmatch, project.files.listing(folder))):
-            with suppress(SourceError):
-                source, script = project.files.source(os.path.join(folder, name)), Script([], [])
-                for match in start.finditer(source.text):
-                    command = _REST_OF_COMMAND.match(source.text, match.start()) or match
-                    text = Text.written(source.text, range(*command.span()))
-                    run_shell(text, ShellState(), script)
-                yield source, script
+def instructed_near(project: Project, path: str, start: str) -> list[tuple[Source, Script]]:
+    """The commands that begin with the pattern `start` in the instructions above `path`."""
+
+    def read(folder: str) -> list[tuple[Source, Script]]:
+        found = [(source, Script([], [])) for source in instructions_in(project, folder)]
+        for source, script in found:
+            for command in re.finditer(f"(?:{start}){_REST_OF_COMMAND}", source.text):
+                run_shell(Text.written(source.text, range(*command.span())), ShellState(), script)
+        return found
+
+    return [
+        each
+        for folder in folders_above(project, path)
+        for each in project.files.remember(("instructed", folder, start), partial(read, folder))
+    ]
 
 
 def _with_subfolders(project: Project, folder: str) -> list[str]:

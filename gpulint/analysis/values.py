@@ -385,7 +385,7 @@ def kept_with_object(question: Callable[[V], T]) -> Callable[[V], T]:
 
     @wraps(question)
     def ask(value: V) -> T:
-        memo = memo_of(value) if type(value) is Object else {}
+        memo = memo_of(value) if isinstance(value, Object) else {}
         if question not in memo:
             memo[question] = question(value)
         answer: T = memo[question]

@@ -24,6 +24,8 @@ from gpulint.sources.files import Files
         ("README.md", "## Requirements\n* PyTorch 1.7.0+ and torchvision 0.8.1+\n", (1, 7)),
         ("README.md", "Tested on PyTorch v2.4 and `pytorch>=1.13`.\n", (1, 13)),
         ("README.md", "Needs PyTorch, pytorch-image-models 0.3.2 and CUDA 11.1.\n", None),
+        ("docs/README_video.md", "> - Python 3.8, PyTorch >= 1.9.1\n", (1, 9)),
+        ("README.md", b"PyTorch 1.4, by Jos\xe9\n", (1, 4)),
         ("INSTALL.md", "pip install torch==1.8.0+cu111 torchvision==0.9.0\n", (1, 8)),
         ("Dockerfile", "FROM pytorch/pytorch:1.9.0-cuda10.2-cudnn7-runtime\n", (1, 9)),
         ("Dockerfile", "FROM nvidia/pytorch:21.08-py3\n", None),

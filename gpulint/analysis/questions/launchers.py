@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gpulint.analysis.commands import (
     Invocation,
-    instructions_near,
+    instructed_near,
     invocations,
     resolve,
     script_of,
@@ -20,7 +20,7 @@ from gpulint.findings import Span
 from gpulint.sources.words import UNKNOWN, Word
 
 _MENTION = re.compile(rb"torch(?:\.distributed\.(?:launch|run)|run)|deepspeed")
-_LAUNCH_LINE = re.compile(r"(?:python[\d.]* +-m +torch\.distributed\.|torchrun |deepspeed )")
+_LAUNCH_LINE = r"python[\d.]* +-m +torch\.distributed\.|torchrun |deepspeed "
 # The flag by which each launcher tells a process its local rank, and the options that stop it.
 _LAUNCHERS = {
     "torch.distributed.launch": ("--local-rank", ("--use_env", "--use-env")),
@@ -48,7 +48,7 @@ def launches(model: Model) -> list[Launch]:
     scripts = scripts_near(project, path, ("shell", "notebook"), _MENTION)
     for source, script in (
         *((source, script_of(project, source)) for source in scripts),
-        *instructions_near(project, path, _LAUNCH_LINE),
+        *instructed_near(project, path, _LAUNCH_LINE),
     ):
         for command in script.commands:
             for call in invocations(command):

@@ -6,6 +6,7 @@ import os
 import re
 from typing import TYPE_CHECKING
 
+from gpulint.analysis.instructions import instructions_in
 from gpulint.sources.source import SourceError
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ Release = tuple[int, int]
 _DECLARING = re.compile(
     r"pyproject\.toml|setup\.(py|cfg)|Pipfile|.*requirements.*\.(txt|in)|(env|conda).*\.ya?ml"
 )
-_INSTRUCTING = re.compile(r"(?i)(readme|install\w*)(\.(md|rst|txt))?|dockerfile")
 # `PyTorch 1.8.1+`, `torch==1.8.0+cu111` and `pytorch/pytorch:1.9.0-cuda10.2`.
 _MENTION = r"(?<![\w.-])(?:{names})(?:[ `*(:>=≥v-]|ersion){{1,12}}(\d)\.(\d+)"
 _COMMENT = re.compile(r"(?m)(^|\s)#.*")
@@ -44,8 +44,8 @@ def _named_in(project: Project, folder: str, names: tuple[str, ...]) -> list[Rel
         mention = re.compile(_MENTION.format(names="|".join(names)), re.IGNORECASE)
         return [
             (int(major), int(minor))
-            for name in filter(_INSTRUCTING.fullmatch, project.files.listing(folder))
-            for major, minor in mention.findall(_text(project, os.path.join(folder, name)))
+            for source in instructions_in(project, folder)
+            for major, minor in mention.findall(source.text)
         ]
 
     return project.files.remember(("named", folder, names), read)
@@ -62,7 +62,7 @@ def _floors_in(project: Project, folder: str, names: tuple[str, ...]) -> list[Re
         return [
             _floor(match[1])
             for path in paths
-            for match in re.finditer(constraint, _COMMENT.sub("", _text(project, path)), re.I)
+            for match in re.finditer(constraint, _text(project, path), re.IGNORECASE)
         ]
 
     return project.files.remember(("declared", folder, names), read)
@@ -70,7 +70,7 @@ def _floors_in(project: Project, folder: str, names: tuple[str, ...]) -> list[Re
 
 def _text(project: Project, path: str) -> str:
     try:
-        return project.files.read(path).decode(errors="replace")
+        return _COMMENT.sub("", project.files.read(path).decode(errors="replace"))
     except SourceError:
         return ""
 

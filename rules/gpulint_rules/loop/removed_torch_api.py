@@ -82,9 +82,9 @@ class RemovedTorchApi(Rule):
     since the new class would inherit that of an enclosing block. Imports stay, as other modules
     may rely on them. A fix is unsafe if pyproject.toml, setup.py, setup.cfg, a requirements file or
     a conda environment allows a PyTorch that lacks the replacement. If none of those states a
-    release, any that a README, INSTALL or Dockerfile names counts. `torch.solve` has an unsafe
-    fix, because its successor broadcasts differently. `volatile` is dropped only where autograd
-    is already off.
+    release, any that a README, INSTALL or Dockerfile names counts, also under `docs`.
+    `torch.solve` has an unsafe fix, because its successor broadcasts differently. `volatile` is
+    dropped only where autograd is already off.
 
     ## Evidence
 
