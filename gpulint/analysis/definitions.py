@@ -51,7 +51,10 @@ class Rebound(Value):
 
 
 class Scope:
-    """The variables of a module, a class body or one call, and how its flow has ended so far."""
+    """The variables of a module, a class body or one call, and how its flow has ended so far.
+
+    A value in `names` may be a Lazy or a Rebound, so it is read through `Run.settled`.
+    """
 
     __slots__ = (
         *("born", "broken", "continued", "function", "module", "names", "on_yield", "owner"),

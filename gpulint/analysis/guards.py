@@ -281,7 +281,10 @@ def renew_budget() -> None:
 
 
 def forget_guards() -> None:
-    """Frees the tables once a program is done. Its guards must not be used again."""
+    """Frees the tables once a program is done.
+
+    Guards that outlive it still combine exactly, but equal ones may then be two objects.
+    """
     for guard in _BRANCHES.values():
         guard.opposite = None  # the only cycle, which would keep both alive
     for table in (_BRANCHES, _BOTH, _EITHER, _DERIVED):

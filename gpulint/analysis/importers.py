@@ -74,7 +74,7 @@ def names_imported_from(project: Project, path: str) -> set[str] | None:
 
 def scripts_reaching(project: Project, path: str) -> tuple[str, ...]:
     """The nearby scripts whose programs may find faults in this file."""
-    if not path.endswith(".py") or _is_only_run(project, path):
+    if not path.endswith(".py"):
         return ()
     found: dict[str, None] = {}
     for other in neighbours(project, path):
@@ -83,12 +83,6 @@ def scripts_reaching(project: Project, path: str) -> tuple[str, ...]:
             if len(found) == _MAX_SCRIPTS:
                 break
     return tuple(found)
-
-
-def _is_only_run(project: Project, path: str) -> bool:
-    """A script at the root that nothing nearby imports. To be sure would take the whole project."""
-    is_at_root = project.root(path) == os.path.dirname(path)
-    return is_at_root and project.mentions(path, ("__main__",)) and not importers_of(project, path)
 
 
 def _reached_by_script(project: Project, path: str) -> frozenset[str]:

@@ -32,7 +32,8 @@ def check_program(
     try:
         return _check_outline(outline, project, gate=gate)
     finally:
-        # Last, because only what the analysis has left unparsed needs it.
+        # Last, because only what the analysis has left unparsed needs it. A syntax error
+        # replaces the findings, or whatever exception the broken code has caused.
         if not parsed and sys.exc_info()[0] is not KeyboardInterrupt:
             check_grammar(outline)
 

@@ -48,6 +48,6 @@ def import_words(text: str) -> frozenset[str]:
     """The words and stars on the lines of a file's text that have an `import`."""
     words: set[str] = set()
     for match in _ROUGH_IMPORT.finditer(text):
-        before = text[max(match.start() - _MAX_FROM, 0) : match.start()].rpartition("\n")[2]
-        words.update(_WORD.findall(before + match.group()))
+        before = text[max(match.start() - _MAX_FROM, 0) : match.start()].replace("\\\n", " ")
+        words.update(_WORD.findall(before.rpartition("\n")[2] + match.group()))
     return frozenset(words)

@@ -228,7 +228,7 @@ class Piece:
         return _group(self.outline, self.lines[self._head + 1 :]) if self.kind == "class" else []
 
     def parsed_parts(self) -> list[Piece]:
-        """Itself if it has been parsed, or for a class, such members."""
+        """Itself if it has a tree, which proves all its lines valid; of a class, such members."""
         if self.kind == "class":
             return [
                 part for member in vars(self).get("members", ()) for part in member.parsed_parts()

@@ -37,7 +37,10 @@ class Tree:
             raise SourceError("this line continues no statement", source.position(start))
         self.root: cst.CSTNode = body[0]
         if indented:
-            self.root = cst.ensure_type(self.root, cst.If).body.body[0]
+            opener = cst.ensure_type(self.root, cst.If)
+            if opener.orelse:
+                raise SourceError("an `else` follows no `if` here", source.position(start))
+            self.root = opener.body.body[0]
         self.place = Place(self, self.root)
 
     @cached_property

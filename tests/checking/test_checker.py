@@ -75,11 +75,22 @@ def test_a_dead_worker_costs_only_its_file(lay_out, monkeypatch):
     assert found(project) == ["m1.py:2 GPU206"]
 
 
-def test_dropping_trees_to_save_memory_changes_no_finding(lay_out, monkeypatch):
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_dropping_trees_or_workers_to_save_memory_changes_no_finding(lay_out, monkeypatch, jobs):
     project = lay_out({**MANY, **ACROSS_FILES})
     expected = project.check()
     monkeypatch.setattr(memory, "MAX_HELD_BYTES", 0)
-    assert project.check() == expected
+    monkeypatch.setattr(programs, "BYTES_PER_JOB", 1)
+    assert project.check(jobs=jobs) == expected
+
+
+def test_a_script_at_the_root_gets_the_findings_of_one_that_imports_it(lay_out):
+    select = "import torch\ndef select(index):\n    torch.cuda.set_device(index)\n"
+    engine = "from train \\\n    import select\ndef go(index):\n    select(index)\n"
+    sweep = "from deep.down.engine import go\ngo(3)\n"
+    main = 'if __name__ == "__main__":\n    pass\n'
+    project = lay_out({"train.py": select + main, "deep/down/engine.py": engine, "sweep.py": sweep})
+    assert found(project, "train.py") == found(project) == ["train.py:3 GPU201"]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs pipes and symlinks")

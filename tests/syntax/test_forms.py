@@ -77,3 +77,26 @@ def test_an_error_is_not_blamed_on_newer_syntax_before_it(lay_out, code, cause):
 @pytest.mark.parametrize("text", ["", "\n", "#", "\ufeff", "\f", "# torch\n  "])
 def test_a_file_without_code_is_clean(lay_out, text):
     assert lay_out({"a.py": text}).check() == []
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        "    def unused(self):\n        return 1 +\n",
+        "  def misplaced(self): pass\n",
+        "else: pass\n",
+    ],
+)
+def test_an_error_beside_code_that_was_parsed_is_still_reported(lay_out, flaw):
+    text = "import torch\nclass A:\n    def used(self):\n        torch.cuda.set_device(1)\n"
+    assert found(lay_out({"a.py": f"{text}A().used()\n"})) == ["a.py:4 GPU201"]
+    (finding,) = lay_out({"a.py": f"{text}{flaw}A().used()\n"}).check()
+    assert finding["code"] == "GPU001"
+    assert finding["location"]["row"] == 4 + flaw.count("\n")
+
+
+def test_a_fix_beside_a_bracketed_target_is_in_its_place(lay_out):
+    text = "import torch\n(ready): bool = bool(torch.cuda.is_available%s)\n"
+    project = lay_out({"a.py": text % ""})
+    assert found(project, "--fix") == []
+    assert project.texts() == {"a.py": text % "()"}

@@ -7,12 +7,12 @@ from typing import Any
 
 import libcst as cst
 
-from gpulint.analysis.definitions import Scope
+from gpulint.analysis.definitions import Rebound, Scope
 from gpulint.analysis.events import Loop
 from gpulint.analysis.guards import NEVER, Test
 from gpulint.analysis.interpreter import expressions, iteration, members, statements
 from gpulint.analysis.interpreter.run import Run
-from gpulint.analysis.values import Const, Dict, Object, Seq, Value, either
+from gpulint.analysis.values import Const, Dict, Object, Seq, Value, alternatives, either
 from gpulint.syntax.walk import target_names
 
 _MAX_UNROLLED = 4
@@ -99,8 +99,10 @@ def _forget_constants(run: Run, node: cst.For | cst.While) -> None:
     """A constant that the body rebinds has its value only in the first pass."""
     variables = run.scope.names
     first_pass = None
-    for name in _assigned(node.body) if Const in map(type, variables.values()) else ():
-        if type(value := variables.get(name)) is Const:
+    for name in _assigned(node.body):
+        stored = variables.get(name)
+        value = stored.joined() if type(stored) is Rebound else stored
+        if value is not None and all(type(arm) is Const for arm in alternatives(value)):
             first_pass = first_pass or Test("data").holds
             variables[name] = either(first_pass, value, Object("", 0, [value]))
 

@@ -193,7 +193,7 @@ def module_device(model: Model, module: Object, at: Event) -> Value:
 def moves_of(model: Model, module: Object) -> list[Call]:
     """The calls that move a model, its wrapper or a model that holds it."""
     moves = model.once(_possible_moves).get(module.original, ())
-    return [call for call, device in moves if device is call.device]
+    return [call for call, _ in moves if call.name in MOVES and call.device is not None]
 
 
 def _possible_moves(model: Model) -> dict[Value, list[tuple[Call, Value]]]:

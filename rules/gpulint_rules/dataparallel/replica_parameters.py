@@ -89,7 +89,7 @@ def _is_replicated(found: Pass, model: Value | None) -> bool:
 def _effect(found: Pass, call: Call) -> str | None:
     """None if the code copes with an empty result, or may."""
     for first in found.calls():
-        is_first = first.name == "builtins.next" and first.index > call.index
+        is_first = first.name == "builtins.next" and first.args and first.index > call.index
         if is_first and any(
             getattr(step, "call", None) is call for step in ancestry(first.args[0])
         ):

@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from functools import cache
 
 import libcst as cst
 
@@ -129,21 +128,26 @@ def _unreduced(found: Pass, backward: Call) -> Guard:
     if backward.receiver is None or backward.args or "gradient" in backward.keywords:
         return NEVER
     outputs, holds = outputs_of(found.call), NEVER
-
-    @cache
-    def leads_to_output(step: Value) -> bool:
-        """Whichever way the program goes, which spares most of the work with guards."""
-        earlier = _same_shape(found, step) if type(step) is Object else alternatives(step)
-        return step in outputs or any(leads_to_output(x) for x in earlier if x is not step)
-
+    if not _may_lead_to(outputs, found, backward.receiver):
+        return NEVER
     pending = objects(backward.receiver, backward.guard & found.guard)
     for when, step in pending:
         if step in outputs:
             holds |= when
         elif len(pending) < _MAX_STEPS:
-            sources = filter(leads_to_output, _same_shape(found, step))
-            pending += [arm for source in sources for arm in objects(source, when)]
+            pending += [arm for source in _same_shape(found, step) for arm in objects(source, when)]
     return holds
+
+
+def _may_lead_to(outputs: list[Value], found: Pass, loss: Value) -> bool:
+    """The same search without guards, which are most of its cost."""
+    seen, pending = {loss}, [loss]
+    for step in pending:
+        earlier = _same_shape(found, step) if type(step) is Object else alternatives(step)
+        fresh = set(earlier) - seen
+        seen |= fresh
+        pending += fresh
+    return not seen.isdisjoint(outputs)
 
 
 def _same_shape(found: Pass, value: Object) -> Iterator[Value]:

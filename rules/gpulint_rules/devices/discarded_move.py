@@ -17,6 +17,7 @@ from gpulint.syntax.outline import outline_of
 from gpulint.syntax.walk import walk
 from gpulint_rules.devices.signs import MIXED_DEVICES
 
+# Two patterns, because one that starts with an alternation is searched for far more slowly.
 _STARTS = (r"\A", r"[\n;:](?:(?<!:)|(?![^\n]*[}\]]))")
 _STATEMENT = r"(?![^\n(;:]*=)[ \t]*\[?\w+\b(?:\.\w+\b|\[[^\]=]*\]|\([^()]*\))*\.{}\("
 

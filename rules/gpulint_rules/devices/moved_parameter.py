@@ -68,6 +68,7 @@ class MovedParameter(Rule):
     fixes = "unsafe"
     triggers = (
         Phrase("Parameter", rf"Parameter{_ARGUMENTS}{_MOVE}"),
+        # The look-ahead spares code that moves nothing a slow search.
         Phrase("Parameter", rf"\A(?=(?s:.*)\.(?:to|cuda)\()(?s:.*?){_MOVED_LATER}"),
         Phrase("requires_grad", rf"requires_grad\s*=\s*True[^()]*\){_MOVE}"),
     )
