@@ -18,6 +18,7 @@ WORLD_COUNT = 72
 _ALL_WORLDS = (1 << WORLD_COUNT) - 1
 _MAX_BRANCHES = 10_000
 _MAX_NODES = 24
+_MAX_REMEMBERED = 40_000
 
 TestKind = Literal["data", "option", "exception", "opaque"]
 Quantifier = Literal["some", "every", "default", "keep"]
@@ -278,6 +279,9 @@ def renew_budget() -> None:
     """A function or a rule may make only so many guards, or it gets TangledError."""
     global _most_branches
     _most_branches = len(_BRANCHES) + _MAX_BRANCHES
+    if len(_BOTH) > _MAX_REMEMBERED:  # These only save time, and are mostly of code that is done.
+        _BOTH.clear()
+        _EITHER.clear()
 
 
 def forget_guards() -> None:

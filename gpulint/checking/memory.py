@@ -11,11 +11,11 @@ from contextlib import contextmanager
 
 from gpulint.sources.files import Files
 
-MAX_HELD_BYTES = 100_000_000
+MAX_HELD_BYTES = 88_000_000
 _BYTES_PER_OBJECT = 110
 _BYTES_PER_SOURCE_BYTE = 8
-_BYTES_PER_SCRIPT_BYTE = 900
-_MAX_PER_SCRIPT = 60_000_000
+_BYTES_PER_SCRIPT_BYTE = 1000
+_MAX_PER_SCRIPT = 70_000_000
 _WORTH_HOLDING = 2_000
 
 _held_objects = 0
