@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from functools import cache, cached_property, wraps
+from collections.abc import Callable, Hashable
+from functools import cache, cached_property, lru_cache, wraps
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -31,6 +32,12 @@ _UNDERSTOOD = ("torch.", "builtins.", "copy.")
 def fill_tables() -> None:
     for module in pkgutil.iter_modules(libraries.__path__, f"{libraries.__name__}."):
         importlib.import_module(module.name)
+
+
+@cache
+def _matcher(pattern: str | re.Pattern[str]) -> Callable[[str], object]:
+    """Programs share most of their names."""
+    return lru_cache(maxsize=1 << 12)(re.compile(pattern).fullmatch)
 
 
 def asked_once(question: Callable[[Model], T]) -> Callable[[Model], T]:
@@ -95,8 +102,9 @@ class Model:
         names = [name for name in self._named if not name.startswith(_UNDERSTOOD)]
         return [call for call in self.calls(*names) if not call.followed]
 
-    def names(self) -> Iterable[str]:
-        return self._named.keys()
+    def names(self, pattern: str | re.Pattern[str]) -> list[str]:
+        """The names of events that the regular expression matches as a whole."""
+        return list(filter(_matcher(pattern), self._named))
 
     def inside(self, event: Event) -> list[Event]:
         """What happens during a call, a loop, a `with` block or an import."""

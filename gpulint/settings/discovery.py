@@ -66,18 +66,18 @@ def _walk(folder: str, configuration: Configuration, wanted: Callable[[str], boo
 
     def prune(entry: os.PathLike[str]) -> bool:
         path = os.fspath(entry)
+        if errors or not wanted(path):
+            return True
+        is_folder = os.path.isdir(path)
         try:
-            if errors or not wanted(path) or _is_skipped(path, configuration):
+            if not (is_folder or _is_source(path)) or _is_skipped(path, configuration):
                 return True
         except SettingsError as error:
             errors.append(error)  # The native walker would swallow it.
             return True
-        name = os.path.basename(path)
-        # macOS writes a binary `._name` beside each file that it copies to a foreign disk.
-        is_known = os.path.splitext(name)[1].lower() in LANGUAGES and not name.startswith("._")
-        if is_known and os.path.isfile(path) and not _is_data(path):
+        if not is_folder:
             found.append(path)
-        return not (os.path.isdir(path) and os.access(path, os.R_OK | os.X_OK))
+        return not (is_folder and os.access(path, os.R_OK | os.X_OK))
 
     use_git = configuration.for_folder(folder).respect_gitignore
     in_repository = any(os.path.exists(os.path.join(step, ".git")) for step in lineage(folder))
@@ -122,6 +122,13 @@ def _is_skipped(path: str, configuration: Configuration) -> bool:
     return os.path.isdir(path) and any(
         os.path.exists(os.path.join(path, mark)) for mark in _ENVIRONMENT_MARKS
     )
+
+
+def _is_source(path: str) -> bool:
+    name = os.path.basename(path)
+    # macOS writes a binary `._name` beside each file that it copies to a foreign disk.
+    is_known = os.path.splitext(name)[1].lower() in LANGUAGES and not name.startswith("._")
+    return is_known and os.path.isfile(path) and not _is_data(path)
 
 
 def _is_data(path: str) -> bool:

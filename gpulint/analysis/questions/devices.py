@@ -142,8 +142,8 @@ def reads_mask(call: Call) -> Guard:
 
 def mask_readers(model: Model) -> list[tuple[Guard, Call]]:
     """Each call for which `reads_mask` can hold, in order. Ask through `model.once`."""
-    names = [name for name in model.names() if name in PROBES or _STARTERS.fullmatch(name)]
-    calls = dict.fromkeys([*model.calls(*names), *model.once(device_calls)])
+    starters = model.calls(*PROBES, *model.names(_STARTERS))
+    calls = dict.fromkeys([*starters, *model.once(device_calls)])
     found = [(reads_mask(call), call) for call in sorted(calls, key=lambda call: call.index)]
     return [(guard, call) for guard, call in found if guard]
 

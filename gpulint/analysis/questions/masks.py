@@ -72,7 +72,8 @@ def hidden_devices(model: Model, call: Call) -> list[Hidden]:
         for write in model.once(mask_writes)
         if write.event.index < call.index and shares_process(write.event, call)
     ]
-    if not writes or not all(has_known_order(model, write.event) for write in writes):
+    devices = cuda_devices(call) if writes else []
+    if not devices or not all(has_known_order(model, write.event) for write in writes):
         return []
     readers = readers_for(model, call)
     found, remaining = [], call.guard & worlds.MAIN
@@ -86,7 +87,7 @@ def hidden_devices(model: Model, call: Call) -> list[Hidden]:
             continue
         remaining &= ~guard
         for when, mask in arms(write.value, guard):
-            for used, device in cuda_devices(call):
+            for used, device in devices:
                 for both, index in arms(highest(device.index), when & used):
                     found += _hidden(Hidden(write, device, index, []), mask, both)
     return found

@@ -77,7 +77,7 @@ def _ask_differently(one: Guard, other: Guard) -> bool:
 
 def runtime_starts(model: Model) -> list[Call]:
     """The calls that run an operator or join a cluster. Ask through `model.once`."""
-    operators = [name for name in model.names() if OPERATORS.fullmatch(name)]
+    operators = model.names(OPERATORS)
     methods = (".__call__", ".train", ".eval", ".predict", *_COMPUTING_METHODS, *_READING_METHODS)
     return [call for call in model.calls(*INITS, *operators, *methods) if _starts_runtime(call)]
 

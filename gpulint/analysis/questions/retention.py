@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
-from gpulint.analysis.events import Call, Event, Loop, Store
+from gpulint.analysis.events import Call, Event, Loop, Store, within
 from gpulint.analysis.libraries.tables import SUM, made_by
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions import autograd, eval_mode, freezing, stepping, training, weights
@@ -22,6 +22,7 @@ _WITH_WEIGHTS = re.compile(r"torch\.nn\.(Sequential|Linear|Conv\w+|Embedding|(GR
 _SHAPED_LIKE = (".view_as", ".expand_as", ".type_as", ".reshape_as", ".to")
 _RECURRENT = ("RNN", "GRU", "LSTM", "RNNCell", "GRUCell", "LSTMCell")
 _CUTTING = ("detach", "detach_", "data", "no_grad")
+_ADDING = (".append", ".extend", ".add_")
 _EMPTYING = (".clear", ".pop", ".popleft", ".popitem", ".zero_", ".detach_")
 
 
@@ -51,16 +52,29 @@ def _innermost(event: Event) -> list[Loop]:
 def kept_in(model: Model, loop: Loop) -> Iterator[Kept]:
     """What each pass adds to something that outlives it."""
     outlives = cache(partial(_outlives, model, loop))
-    for event in model.inside(loop):
+    for event in within(model.once(_may_keep), loop):
         if not is_during(event, loop):
             continue
-        if type(event) is Call and event.name in (".append", ".extend", ".add_") and event.args:
+        if type(event) is Call and event.name in _ADDING and event.args:
             if event.receiver and _may_have_graph(event.args[0]) and outlives(event.receiver):
                 yield Kept(event, event.args[0], event.receiver)
         elif type(event) is Call and event.followed and is_listed_step(event, loop):
             yield Kept(event, event.result, event.result)
-        elif type(event) is Store and event.value.kind in ("tensor", "", "list"):
+        elif type(event) is Store:
             yield from _kept_by(model, event, loop, outlives)
+
+
+def _may_keep(model: Model) -> list[Event]:
+    """The events that can add to something, in whichever loop."""
+
+    def may_keep(event: Event) -> bool:
+        if type(event) is Call:
+            return event.followed or event.name in _ADDING
+        if type(event) is not Store or event.value.kind not in ("tensor", "", "list"):
+            return False
+        return type(event.node) is cst.Subscript or is_running_total(event)
+
+    return [event for event in model.events if event.context.loops and may_keep(event)]
 
 
 def _kept_by(

@@ -32,10 +32,9 @@ _DRAWING = re.compile(r"^(random|rand|randn|randint|randperm|shuffle|default_rng
 
 def seeds_may_vary(model: Model, job: Guard) -> bool:
     """Whether any generator may get another seed on another rank."""
-    names = [name for name in model.names() if "seed" in name]
     return any(
         type(value) is not Const or value.traits & RANK or "device_specific" in call.keywords
-        for call in model.calls(*names)
+        for call in model.calls(*model.names(".*seed.*"))
         if not call.followed
         for given in call.inputs
         for _, value in arms(given, call.guard & job)

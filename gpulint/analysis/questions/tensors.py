@@ -54,8 +54,7 @@ def _may_be_a_batch_object(value: Object) -> bool:
 def _is_used_as_tensor(model: Model, value: Object) -> bool:
     if any(use.name in _METHODS and use.receiver is value for use in value.original.uses):
         return True
-    names = [name for name in model.names() if name.startswith("torch.nn.functional.")]
-    calls = model.calls(".__call__", *names)
+    calls = model.calls(".__call__", *model.names(r"torch\.nn\.functional\..*"))
     return any(value in call.args[:2] and _takes_tensors(model, call) for call in calls)
 
 

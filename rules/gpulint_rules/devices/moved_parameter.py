@@ -95,7 +95,7 @@ class MovedParameter(Rule):
                 return
 
     def _optimizer(self, move: Call) -> Event | None:
-        names = [name for name in self.model.names() if kind_of(name) == "optimizer"]
+        names = [name for name in self.model.names(r".*\..*") if kind_of(name) == "optimizer"]
         calls = self.model.calls(*names, ".add_param_group")
         return next((c for c in calls if _has(c.argument(0, "params"), move.result)), None)
 

@@ -64,7 +64,7 @@ class UncalledAvailabilityCheck(Rule):
     signatures = NO_CUDA
 
     def finish(self) -> None:
-        names = [name for name in self.model.names() if _CHECK.fullmatch(name)]
+        names = self.model.names(_CHECK)
         uses: list[tuple[Event, Value]] = [
             (branch, branch.value) for branch in self.model.named(Branch, *names)
         ]

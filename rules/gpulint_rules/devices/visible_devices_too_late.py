@@ -114,7 +114,7 @@ class VisibleDevicesTooLate(Rule):
     def _serves_children(self, write: Event, readers: list[Call]) -> bool:
         """A new process reads the variable afresh. Code that was not followed may start one."""
         starts = [start.event for start in self.model.once(process_starts)]
-        names = [name for name in self.model.names() if name.startswith(("os.exec", "os.spawn"))]
+        names = self.model.names(r"os\.(exec|spawn).*")
         loops = write.context.loops
         first = loops[0].index if loops else write.index
         if any(

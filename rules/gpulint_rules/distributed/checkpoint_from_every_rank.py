@@ -4,7 +4,7 @@ import libcst as cst
 
 from gpulint.analysis.events import Call, any_of
 from gpulint.analysis.guards import Guard, Test
-from gpulint.analysis.libraries.collectives import FSDP, INIT
+from gpulint.analysis.libraries.collectives import INIT
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_modules import DDP
 from gpulint.analysis.questions import ranks
@@ -104,7 +104,7 @@ class CheckpointFromEveryRank(Rule):
 
     def _fix(self, save: Call, join: Call) -> Fix | None:
         dist = codemod.spelling(save.place, "torch.distributed")
-        is_sharded = any("fsdp" in name or name == FSDP for name in self.model.names())
+        is_sharded = self.model.names(".*fsdp.*")
         ended = self.model.calls("torch.distributed.destroy_process_group")
         if dist is None or is_sharded or any(x.index < save.index for x in ended):
             return None

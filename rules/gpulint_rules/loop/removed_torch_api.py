@@ -27,7 +27,7 @@ from gpulint_rules.loop.retired_apis import (
 from gpulint_rules.loop.retired_fixes import call_fix, six_fix
 
 _BY_PATH = {api.path: api for api in (*FUNCTIONS, *KEYWORDS)}
-_NOT_CURRENT = r"(?<!linalg\.)(?<!fft\.)(?<!torch\.amp\.)(?<!torch\.(?=autocast))(?<!def )"
+_NOT_BEFORE = (r"\w", r"linalg\.", r"fft\.", r"torch\.amp\.", r"torch\.(?=autocast)", "def ")
 _GONE = "|".join(api.word for api in (*FUNCTIONS, *IMPORTS) if api.removed)
 
 
@@ -41,9 +41,8 @@ def _trigger(api: Retired) -> str | Phrase:
         return Phrase(api.word, rf"torch[\w.]*(\.|\s+import\b[\w\s,(]*){api.word}\b")
     if api.word.endswith("_state_dict"):  # every model has a method of this name
         return Phrase(api.word, rf"checkpoint[\w.]*\.{api.word}\s*\(")
-    return (
-        api.word if "custom" in api.word else Phrase(api.word, rf"{_NOT_CURRENT}\b{api.word}\s*\(")
-    )
+    is_old = "".join(f"(?<!{before}{api.word})" for before in _NOT_BEFORE)
+    return api.word if "custom" in api.word else Phrase(api.word, rf"{api.word}{is_old}\s*\(")
 
 
 class RemovedTorchApi(Rule):

@@ -67,7 +67,7 @@ class MindsporeInvalidWorkers(Rule):
     )
 
     def finish(self) -> None:
-        names = (name for name in self.model.names() if name.startswith("mindspore.dataset."))
+        names = self.model.names(r"mindspore\.dataset\..*")
         sources = [name for name in names if kind_of(name) == "ms dataset"]
         for call in self.model.calls(_SET_DEFAULT, *_STEPS, *sources):
             receiver = call.receiver

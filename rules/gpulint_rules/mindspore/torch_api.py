@@ -73,7 +73,7 @@ class MindsporeTorchApi(Rule):
         if not self.model.stores("cuda", "to"):
             for call in self.model.calls(".cuda", ".to"):
                 self._check_move(call)
-        operators = [name for name in self.model.names() if OPERATORS.fullmatch(name)]
+        operators = self.model.names(OPERATORS)
         reported: set[Call] = set()
         for call in self.model.calls(".__call__", *TENSOR_MAKERS, *operators):
             if reported.isdisjoint(call.context.callers) and self._check_inputs(call):

@@ -65,7 +65,7 @@ def parsed_options(model: Model) -> list[Options]:
 
 
 def server_runs(model: Model) -> Iterator[Run]:
-    names = [name for name in model.names() if _SERVER.fullmatch(name) and name.endswith("Model")]
+    names = [name for name in model.names(_SERVER) if name.endswith("Model")]
     for call in model.calls(*names, ".preload_model", ".load_model"):
         opt = call.argument(0, "opt")
         if type(opt) is Dict and _SERVER.fullmatch(made_by(call.receiver or call.callee)):
