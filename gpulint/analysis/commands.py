@@ -162,7 +162,7 @@ def _scripts_in(
                         found.append(project.files.source(path))
         return found
 
-    return project.files.remember(("scripts", folder, languages, mentions), find)
+    return project.files.survey(("scripts", folder, languages, mentions), find)
 
 
 def _file_name(word: Word) -> str:

@@ -76,7 +76,11 @@ class Scope:
 
 
 class Module(Value):
-    """`path` is the file, or the folder of a package without `__init__.py`."""
+    """`path` is the file, or the folder of a package without `__init__.py`.
+
+    is_in_framework: it is in a large package, and not where the program starts.
+    is_near: the program is a script that can have findings in it.
+    """
 
     kind = "python module"
 
@@ -86,6 +90,8 @@ class Module(Value):
         self.scope = Scope(self, None, born)
         self.stars: list[Value] = []
         self.started = False
+        self.is_in_framework = False
+        self.is_near = True
         self.traits = 0
 
 

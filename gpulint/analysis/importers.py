@@ -2,30 +2,50 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
 
 from gpulint.analysis.project import Project
 from gpulint.sources.source import SourceError
 from gpulint.syntax.outline import words_in
 
-_SCRIPT_FOLDERS = ("scripts", "tools", "bin", "src")
+_SCRIPT_FOLDERS = ("bin", "scripts", "src", "tools")
 _RUNS = re.compile(r"(?:if\s*\(?\s*(?:__name__|\"+\s*==\s*__name__)|for|while|with)\b|[\w.]+\(")
 _MAX_SCRIPTS = 6
 _MAX_LEVELS = 4
 _MAX_FOLDERS = 50
+_FIRST_PORTION = 8
 
 
-def neighbours(project: Project, path: str, *, widely: bool = False) -> Iterator[str]:
-    """The files from which this one is likely to be imported, nearest first.
+def is_script_near(project: Project, script: str, path: str) -> bool:
+    """Whether the one file may be among the `scripts_reaching` the other."""
+    return os.path.dirname(script) in _folders_near(project, path) and _is_script(project, script)
 
-    They are in its folder, those above, and their folders for scripts or, `widely`, all.
-    """
-    endings = (".py", ".ipynb") if widely else ".py"
+
+def neighbours(project: Project, path: str) -> Iterator[str]:
+    """The modules from which this one is likely to be imported, nearest first."""
+    for folder in _folders_near(project, path):
+        yield from (x for x in _code_in(project, folder) if x != path and x.endswith(".py"))
+
+
+def _folders_near(project: Project, path: str, *, widely: bool = False) -> Iterator[str]:
+    """The file's folder, those above, and their folders for scripts or, `widely`, all."""
     for folder in project.folders(os.path.dirname(path))[: 2 if widely else _MAX_LEVELS]:
         names = project.files.listing(folder)
-        inner = [n for n in sorted(names) if ("." not in n if widely else n in _SCRIPT_FOLDERS)]
-        for at in (folder, *(os.path.join(folder, name) for name in inner[:_MAX_FOLDERS])):
-            yield from (x for x in _code_in(project, at) if x != path and x.endswith(endings))
+        inner = (
+            _subfolders(project, folder) if widely else filter(names.__contains__, _SCRIPT_FOLDERS)
+        )
+        yield from (folder, *(os.path.join(folder, name) for name in inner))
+
+
+def _subfolders(project: Project, folder: str) -> list[str]:
+    def collect() -> list[str]:
+        return sorted(name for name in project.files.listing(folder) if "." not in name)[
+            :_MAX_FOLDERS
+        ]
+
+    return project.files.remember(("subfolders", folder), collect)
 
 
 def _code_in(project: Project, folder: str) -> list[str]:
@@ -42,15 +62,32 @@ def importers_of(project: Project, path: str) -> list[str]:
 
     def imports_it(other: str) -> bool:
         try:
-            return stem in project.imported_words(other) and path in project.imported_files(other)
+            return other != path and path in project.imported_files(other)
         except SourceError:
             return False
 
     def search() -> list[str]:
-        return list(filter(imports_it, dict.fromkeys(neighbours(project, path, widely=True))))
+        folders = dict.fromkeys(_folders_near(project, path, widely=True))
+        likely = (x for folder in folders for x in _by_imported_word(project, folder).get(stem, ()))
+        return list(filter(imports_it, likely))
 
     is_importable = path.endswith(".py") and stem.isidentifier()
     return project.files.remember(("importers", path), search) if is_importable else []
+
+
+def _by_imported_word(project: Project, folder: str) -> dict[str, list[str]]:
+    def index() -> dict[str, list[str]]:
+        return _inverted(_code_in(project, folder), project.imported_words)
+
+    return project.files.survey(("importing", folder), index)
+
+
+def _inverted(paths: list[str], keys_of: Callable[[str], Iterable[str]]) -> dict[str, list[str]]:
+    table: dict[str, list[str]] = {}
+    for path in paths:
+        for key in keys_of(path):
+            table.setdefault(key, []).append(path)
+    return table
 
 
 def names_imported_from(project: Project, path: str) -> set[str] | None:
@@ -74,23 +111,33 @@ def names_imported_from(project: Project, path: str) -> set[str] | None:
 
 def scripts_reaching(project: Project, path: str) -> tuple[str, ...]:
     """The nearby scripts whose programs may find faults in this file."""
-    if not path.endswith(".py"):
-        return ()
-    found: dict[str, None] = {}
-    for other in neighbours(project, path):
-        if path in _reached_by_script(project, other):
-            found[other] = None
-            if len(found) == _MAX_SCRIPTS:
-                break
-    return tuple(found)
+    folders = dict.fromkeys(_folders_near(project, path) if path.endswith(".py") else ())
+    tables = (table for folder in folders for table in _scripts_by_reach(project, folder))
+    scripts = (script for table in tables for script in table.get(path, ()) if script != path)
+    return tuple(islice(scripts, _MAX_SCRIPTS))
 
 
-def _reached_by_script(project: Project, path: str) -> frozenset[str]:
-    def collect() -> frozenset[str]:
+def _scripts_by_reach(project: Project, folder: str) -> Iterator[dict[str, list[str]]]:
+    """In ever larger portions, so that a file which many scripts import needs only the first."""
+
+    def index(start: int, end: int) -> dict[str, list[str]]:
+        return _inverted(_code_in(project, folder)[start:end], partial(_reached_by_script, project))
+
+    start, end = 0, _FIRST_PORTION
+    while start < len(_code_in(project, folder)):
+        yield project.files.survey(("reaching", folder, start), partial(index, start, end))
+        start, end = end, 2 * end
+
+
+def _reached_by_script(project: Project, path: str) -> Iterable[str]:
+    return project.reachable(path) if _is_script(project, path) else ()
+
+
+def _is_script(project: Project, path: str) -> bool:
+    def decide() -> bool:
         outline = None if path.endswith("__init__.py") else project.module_outline(path)
-        is_script = outline is not None and any(
+        return outline is not None and any(
             line.indent == 0 and _RUNS.match(outline.skeleton, line.code) for line in outline.lines
         )
-        return frozenset(project.reachable(path) if is_script else ())
 
-    return project.files.remember(("script", path), collect)
+    return project.files.remember(("script", path), decide)

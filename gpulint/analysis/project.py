@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from gpulint.sources.files import Files
@@ -11,6 +12,11 @@ from gpulint.sources.source import SourceError
 from gpulint.syntax.imports import Import, import_words
 from gpulint.syntax.limits import check_limits
 from gpulint.syntax.outline import Outline, outline_of
+
+FRAMEWORK_MODULES = 60
+MAX_REACHED = 300
+"""In a large project nearly every file leads to every other."""
+_MODULES_ASKED = 5
 
 _ROOT_MARKERS = frozenset({"pyproject.toml", ".git", ".hg"})
 _PACKAGE = f"{os.sep}__init__.py"
@@ -76,6 +82,43 @@ class Project:
     def _is_root(self, folder: str) -> bool:
         markers = (os.path.join(folder, name) for name in _ROOT_MARKERS)
         return self.files.remember(("root", folder), lambda: any(map(self.files.exists, markers)))
+
+    def is_in_framework(self, path: str) -> bool:
+        """Whether the file is part of a package so large that it is a project of its own."""
+
+        def decide() -> bool:
+            folders = self.folders(folder)
+            depth = len(list(takewhile(self._is_package, folders)))
+            if depth and folders[depth:]:
+                depth += self._has_namespace(folders[depth - 1])
+            return depth > 0 and self._is_large(folders[depth - 1])
+
+        folder = _folder_of(path)
+        return self.files.remember(("framework", folder), decide)
+
+    def _has_namespace(self, package: str) -> bool:
+        """Whether its first few modules import it as a part of the bare folder above it."""
+        above, name = os.path.split(package)
+        words = (f"from {os.path.basename(above)}.{name}",)
+        modules = sorted(each for each in self.files.listing(package) if each.endswith(".py"))
+        return any(self.mentions(os.path.join(package, x), words) for x in modules[:_MODULES_ASKED])
+
+    def _is_package(self, folder: str) -> bool:
+        return "__init__.py" in self.files.listing(folder)
+
+    def _is_large(self, package: str) -> bool:
+        def count() -> bool:
+            modules, pending = 0, [package]
+            for folder in pending:
+                names = sorted(self.files.listing(folder))
+                modules += sum(name.endswith(".py") for name in names)
+                if modules > FRAMEWORK_MODULES:
+                    return True
+                inner = (os.path.join(folder, name) for name in names if name.isidentifier())
+                pending += filter(self._is_package, inner)
+            return False
+
+        return self.files.remember(("large", package), count)
 
     def child(self, folder: str, name: str) -> str | None:
         """The file of the module `name` in a folder, or its folder if it has no `__init__.py`."""
@@ -168,13 +211,18 @@ class Project:
         return self.files.remember(("imported", path), collect)
 
     def reachable(self, path: str) -> Iterator[str]:
-        """The file and all that it imports, however indirectly, nearest first."""
+        """The file and the nearest of those that it imports, however indirectly."""
         seen, pending = {path}, [path]
-        for step in pending:
+        for step in islice(pending, MAX_REACHED):
             yield step
-            fresh = [module for module in self.imported_files(step) if module not in seen]
+            imported = self.imported_files(step) if len(pending) < MAX_REACHED else ()
+            fresh = [module for module in imported if module not in seen]
             seen.update(fresh)
             pending += fresh
+
+    def reaches_too_many(self, path: str) -> bool:
+        """Whether `reachable` may have left some out."""
+        return sum(1 for _ in self.reachable(path)) == MAX_REACHED
 
     def imported_words(self, path: str) -> frozenset[str]:
         """The words, and any "*", of what looks like an import. This needs no outline."""

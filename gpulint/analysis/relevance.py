@@ -12,9 +12,10 @@ from gpulint.syntax.outline import Outline, Piece, words_in
 
 _ENTRY_POINTS = ("__init__", "__call__", "forward", "training_step")
 _MAX_HOPS = 4
-_ASSIGNMENT_HOPS = 2
+ASSIGNMENT_HOPS = 2
 _MAX_REEXPORTS = 3
 _MAX_IMPORTS_FOLLOWED = 12
+MAX_STARS = 50
 _SETS_ENVIRONMENT = re.compile(r"""environ|[A-Z]['"]\s*\]\s*=""")
 _MAIN_GUARD = re.compile(r"""if\s*\(?\s*__name__\s*==\s*["']__main__["']\s*\)?\s*:""")
 
@@ -65,6 +66,15 @@ class Relevance:
             return True
         return self._project.files.remember((piece, hops), partial(self._decide, piece, hops))
 
+    def may_pass_values(self, function: Piece) -> bool:
+        """Whether it has a trigger, or names what has one, other than in a framework."""
+        outline, is_in_framework = function.outline, self._project.is_in_framework
+        return self.is_triggered(function) or any(
+            self.matters(piece, 0)
+            for piece in self._definitions(outline, function.words - {function.name})
+            if piece.outline.path == outline.path or not is_in_framework(piece.outline.path)
+        )
+
     def _decide(self, piece: Piece, hops: int) -> bool:
         outline = self._project.outline(piece.outline.path)  # so the answer goes with its file
         if piece.kind == "class" and _is_network(piece):
@@ -89,7 +99,8 @@ class Relevance:
     ) -> Iterator[Piece]:
         """What the words name in this module, through imports and re-exports."""
         bindings = self._bindings(outline)
-        for word in (*sorted(words.intersection(bindings)), "*"):
+        stars = ("*",) if len(bindings.get("*", ())) <= MAX_STARS else ()
+        for word in (*sorted(words.intersection(bindings)), *stars):
             for binding in bindings.get(word, ()):
                 if isinstance(binding, Piece):
                     yield binding
@@ -141,21 +152,21 @@ class Relevance:
         imports = [x for piece in outline.import_pieces for x in piece.imports] if targets else []
         return list(dict.fromkeys(targets[x].modules[-1] for x in imports if x in targets))
 
-    def run_when_defined(self, pieces: list[Piece], short: int) -> frozenset[Piece]:
+    def run_when_defined(self, pieces: list[Piece], short: int, hops: int) -> frozenset[Piece]:
         """The definitions and assignments that cannot wait to be read, or are `short` anyway."""
 
         def is_eager(piece: Piece) -> bool:
             is_short = piece.kind == "assignment" and piece.end - piece.start < short
-            return is_short or (piece.kind != "other" and self.runs_when_defined(piece))
+            return is_short or (piece.kind != "other" and self.runs_when_defined(piece, hops))
 
         def collect() -> frozenset[Piece]:
             self._project.outline(pieces[0].outline.path)  # so the answer goes with its file
             return frozenset(filter(is_eager, pieces))
 
-        key = pieces and (self.is_gated, pieces[0], short)
+        key = pieces and (self.is_gated, pieces[0], short, hops)
         return self._project.files.remember(key, collect) if key else frozenset()
 
-    def runs_when_defined(self, piece: Piece, hops: int = _ASSIGNMENT_HOPS) -> bool:
+    def runs_when_defined(self, piece: Piece, hops: int) -> bool:
         """Whether reaching this statement, not calling what it defines, does what matters."""
         if piece.kind == "function":
             return piece.calls_in_heading and self._has_trigger(piece.heading)
@@ -174,7 +185,7 @@ class Relevance:
         return (
             any(self.is_suspect(p) for p in pieces if p.kind in ("function", "class", "import"))
             or any(self.matters(piece) for piece in pieces if piece.kind == "other")
-            or any(self.matters(p, _ASSIGNMENT_HOPS) for p in pieces if p.kind == "assignment")
+            or any(self.matters(p, ASSIGNMENT_HOPS) for p in pieces if p.kind == "assignment")
             or (is_script and any(map(self.acts_on_import, self._imported_at_top(outline))))
         )
 

@@ -2,6 +2,7 @@
 
 import sys
 
+from gpulint.analysis.importers import is_script_near
 from gpulint.analysis.project import Project
 from gpulint.findings import Finding
 from gpulint.ruleset.registry import all_rules, file_words, library_words, rules_for
@@ -15,7 +16,7 @@ from gpulint.syntax.validity import check_grammar
 def check_program(
     path: str, project: Project, *, parsed: bool = False, gate: bool = True
 ) -> list[Finding]:
-    """Every rule's findings, also those in the files that this one reaches.
+    """Every rule's findings, also those in the nearby files that this one reaches.
 
     `parsed` says that the host has checked the syntax. Without the `gate`, all code is analysed.
     Raises SourceError if the file cannot be read or parsed, or is past a limit.
@@ -75,6 +76,8 @@ def _check_python(outline: Outline, project: Project, *, gate: bool) -> list[Fin
         return []
     relevance = relevance if gate else Everything(project, ())
     try:
-        return visit_program(Model(project, relevance, outline))
+        found = visit_program(Model(project, relevance, outline))
     finally:
         forget_guards()
+    path = outline.path
+    return [x for x in found if x.span.path == path or is_script_near(project, path, x.span.path)]

@@ -65,6 +65,9 @@ class Programs:
 
     def forget(self, changed: Set[Consulted]) -> None:
         self._consulted.clear()
+        kept: list[Outcome | Scripts] = [*self._outcomes.values(), *self._scripts.values()]
+        bundles = {x for each in kept for x in each.inputs if x.kind == "bundle"}
+        changed = changed | {x for x in bundles if not changed.isdisjoint(x.members)}
         self._scripts = {
             path: each for path, each in self._scripts.items() if changed.isdisjoint(each.inputs)
         }

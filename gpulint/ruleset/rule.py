@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import libcst as cst
 
+from gpulint.analysis.events import Call
 from gpulint.findings import Finding, Fix, Level, Related, Span
 from gpulint.ruleset.signature import Signature
 from gpulint.sources.source import Language, Source
@@ -62,6 +63,10 @@ class Rule(cst.CSTVisitor):
 
     def check_source(self, source: Source) -> None:
         """Called with the checked file if it is in one of `languages`."""
+
+    def watched_calls(self, node: cst.Call) -> list[Call]:
+        """Each execution of the node that calls what the rule watches. Others may call anything."""
+        return [call for call in self.model.at(node, Call) if call.name in self.watches]
 
     def report(
         self,

@@ -1,6 +1,7 @@
 """The only way that analysis sees the disk, so that every answer knows what it rests on."""
 
 import errno
+import json
 import os
 import stat
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -18,10 +19,17 @@ MAX_FILE_BYTES = 100_000_000
 
 
 class Consulted(NamedTuple):
-    """What an answer depends on: a file's content, a folder's listing, or that a path exists."""
+    """What an answer depends on: a file's content, a folder's listing, or that a path exists.
 
-    kind: Literal["file", "folder", "path"]
+    A bundle stands for many of those, and its `path` lists them.
+    """
+
+    kind: Literal["file", "folder", "path", "bundle"]
     path: str
+
+    @property
+    def members(self) -> list["Consulted"]:
+        return [Consulted(*each) for each in json.loads(self.path)] if self.kind == "bundle" else []
 
 
 def digest(data: bytes) -> str:
@@ -29,11 +37,12 @@ def digest(data: bytes) -> str:
 
 
 class _Answer:
-    __slots__ = ("rests_on", "value")
+    __slots__ = ("bundle", "rests_on", "value")
 
     def __init__(self, value: Any, rests_on: "set[_Answer | Consulted]") -> None:
         self.value = value
         self.rests_on = rests_on
+        self.bundle: Consulted | None = None
 
 
 class Files:
@@ -64,6 +73,15 @@ class Files:
                 self._trail = outer
         self._trail.add(answer)
         value: T = answer.value
+        return value
+
+    def survey(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """`remember`, where it reads many files for many programs, which then note one bundle."""
+        value = self.remember(key, compute)
+        answer = self._answers[key]
+        if answer.bundle is None:
+            members = sorted(_leaves(answer.rests_on, bundled=False))
+            answer.bundle = Consulted("bundle", json.dumps(members))
         return value
 
     def read(self, path: str) -> bytes:
@@ -113,7 +131,9 @@ class Files:
 
     def state(self, consulted: Consulted) -> str:
         """A digest of a file or folder as it was last seen, or as it is now if it never was."""
-        if consulted not in self._states:
+        if consulted.kind == "bundle" and consulted not in self._states:
+            self._states[consulted] = digest(" ".join(map(self.state, consulted.members)).encode())
+        elif consulted not in self._states:
             with suppress(SourceError):
                 ask = {"file": self.read, "folder": self.listing, "path": self.exists}
                 ask[consulted.kind](consulted.path)
@@ -131,7 +151,7 @@ class Files:
         try:
             yield consulted
         finally:
-            consulted.update(_leaves(self._trail))
+            consulted.update(_leaves(self._trail, bundled=True))
             self._trail = outer
 
     def forget(self, changed: Iterable[Consulted] | None = None) -> None:
@@ -142,22 +162,28 @@ class Files:
             self._states.clear()
             self.weight = 0
             return
-        stale: set[_Answer | Consulted] = set()
-        for consulted in changed:
-            stale.add(consulted)
-            self._states.pop(consulted, None)
+        stale: set[_Answer | Consulted] = set(changed)
+        self._states = {
+            consulted: state
+            for consulted, state in self._states.items()
+            if consulted not in stale and consulted.kind != "bundle"
+        }
         # An answer is stored after all that it rests on, so one pass finds every stale one.
         for key, answer in list(self._answers.items()):
             if not stale.isdisjoint(answer.rests_on):
                 stale.add(self._answers.pop(key))
 
 
-def _leaves(trail: set[_Answer | Consulted]) -> list[Consulted]:
+def _leaves(trail: set[_Answer | Consulted], *, bundled: bool) -> list[Consulted]:
     seen, pending = set(trail), list(trail)
-    while pending:
-        step = pending.pop()
-        if isinstance(step, _Answer):
+    leaves = []
+    for step in pending:
+        if isinstance(step, Consulted):
+            leaves.append(step)
+        elif bundled and step.bundle:
+            leaves.append(step.bundle)
+        else:
             fresh = step.rests_on - seen
             seen |= fresh
             pending += fresh
-    return [step for step in seen if isinstance(step, Consulted)]
+    return leaves

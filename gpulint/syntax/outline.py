@@ -223,6 +223,14 @@ class Piece:
         return read_imports(self.outline.skeleton[self.lines[0].code : self.end])
 
     @cached_property
+    def writes(self) -> frozenset[str]:
+        """The variables that reaching the statement binds or changes. Raises SourceError."""
+        from gpulint.syntax.usage import root_of, usage_of
+
+        usage = usage_of(self.tree.root)
+        return frozenset((*usage.binds, *map(root_of, usage.changes)))
+
+    @cached_property
     def members(self) -> list[Piece]:
         """The statements of a class body."""
         return _group(self.outline, self.lines[self._head + 1 :]) if self.kind == "class" else []

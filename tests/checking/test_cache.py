@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from gpulint.checking.checker import Checker
 from tests.support.snippets import ACROSS_FILES, BOTH, CALLED, UNCALLED, found, notebook
 
 REPORT_IMPORTS = "import sys, gpulint.hosts.cli as c; c.main(); sys.exit('libcst' in sys.modules)"
@@ -76,6 +77,19 @@ def test_concurrent_runs_agree_and_leave_one_whole_cache(lay_out, cache):
     assert (done.returncode, done.stdout) == (0, expected)
 
 
+def test_naming_ten_times_the_scripts_of_one_folder_keeps_ten_times_as_much(lay_out, cache):
+    """Each script's answer rests on all its neighbours, which might import or launch it."""
+    project, sizes = lay_out({}), []
+    for count in (10, 100):
+        project.write({f"s{n:03}.py": TAKES_OPTIONS + STARTS_WORKERS for n in range(count)})
+        project.write({f"s{n:03}.sh": f"torchrun s{n:03}.py\n" for n in range(count)})
+        assert len(found(project, *project.names)) >= count
+        (file,) = cache.iterdir()
+        sizes.append(file.stat().st_size)
+    assert sizes[1] < 11 * sizes[0]
+
+
+STARTS_WORKERS = "for batch in torch.utils.data.DataLoader(range(8), num_workers=2):\n    pass\n"
 READS_SETTINGS = """import json, torch
 torch.cuda.set_device(json.load(open("run.json"))["gpu"])
 """
@@ -103,3 +117,24 @@ def test_a_file_that_comes_or_goes_is_noticed(lay_out, script, name, text):
     assert found(project) == found(project, "--no-cache") != without
     (project.folder / name).unlink()
     assert found(project) == without
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "text"),
+    [
+        ({"devices.py": ACROSS_FILES["devices.py"]}, "z.py", ACROSS_FILES["train.py"]),
+        ({"a.py": TAKES_OPTIONS}, "z.sh", "torchrun --nproc_per_node=2 a.py\n"),
+        ({"a.py": "import torch\n" + STARTS_WORKERS}, "z.py", "def late():\n    import a\n"),
+    ],
+    ids=["script", "launch script", "importer"],
+)
+def test_an_edit_of_one_of_many_neighbours_is_noticed(lay_out, files, name, text):
+    project = lay_out({**files, **{f"m{n}.py": "print()\n" for n in range(20)}, name: "\n"})
+    (checked,) = files
+    path, editor = str(project.folder / checked), Checker(str(project.folder))
+    before, shown = found(project, checked), len(editor.check(path))
+    project.write({name: text})
+    editor.update(str(project.folder / name))
+    after = found(project, checked)
+    assert after == found(project, checked, "--no-cache") != before
+    assert (shown, len(editor.check(path))) == (len(before), len(after))

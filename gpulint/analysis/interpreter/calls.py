@@ -10,6 +10,7 @@ from gpulint.analysis.definitions import Class, Function, Partial, Scope
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard, TangledError, Test, renew_budget
 from gpulint.analysis.interpreter import classes, effort, expressions, statements
+from gpulint.analysis.interpreter.frameworks import is_remote
 from gpulint.analysis.interpreter.run import Run, proven
 from gpulint.analysis.libraries import tables
 from gpulint.analysis.values import (
@@ -112,7 +113,7 @@ def _call_function(run: Run, function: Function, event: Call) -> Value:
 def enter(run: Run, function: Function, event: Call, receiver: Value | None) -> Value:
     """Walks a function's body for a recorded call. A generator's body waits for its iteration."""
     try:
-        is_generator = _is_generator(function)
+        is_generator = effort.can_enter(run, function, event) and _is_generator(function)
     except SourceError:
         return Object("", OPAQUE, event.inputs, event)
     if not is_generator:
@@ -139,7 +140,7 @@ def run_body(
     receiver: Value | None,
     on_yield: Callable[[Value], None] | None = None,
 ) -> Value:
-    if not effort.can_enter(run, function):
+    if not effort.can_enter(run, function, event):
         event.followed = False
         return Object("", OPAQUE, event.inputs, event)
     saved = run.scope, run.tree, run.statement, run.context
@@ -155,6 +156,8 @@ def run_body(
     renew_budget()
     run.active.add(function.where)
     run.entries[function.where] += 1
+    remote_depth = run.remote_depth
+    run.remote_depth += is_remote(run, scope.module)
     try:
         _bind(run, function, event, receiver)
         if type(node) is cst.Lambda:
@@ -168,6 +171,7 @@ def run_body(
     except (TangledError, RecursionError):
         result, after = unknown(), NEVER
     run.active.discard(function.where)
+    run.remote_depth = remote_depth
     run.spent[function.where] = run.spent.get(function.where, 0) + run.steps - steps + 1
     run.scope, run.tree, run.statement, run.context = saved
     # A function that never returns is more often a stub or an endless stream than an exit.

@@ -10,11 +10,19 @@ import libcst as cst
 from gpulint.analysis.definitions import Function, Lazy, Module, Scope
 from gpulint.analysis.events import Load
 from gpulint.analysis.guards import NEVER, TangledError, renew_budget
-from gpulint.analysis.interpreter import classes, expressions, members, names, statements
+from gpulint.analysis.importers import is_script_near
+from gpulint.analysis.interpreter import (
+    classes,
+    expressions,
+    frameworks,
+    members,
+    names,
+    statements,
+)
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries.tables import exported_by, reference
 from gpulint.analysis.project import Target
-from gpulint.analysis.relevance import is_main_guard
+from gpulint.analysis.relevance import ASSIGNMENT_HOPS, MAX_STARS, is_main_guard
 from gpulint.analysis.values import Const, Ref, Value, unknown
 from gpulint.syntax.imports import Import
 from gpulint.syntax.outline import Piece
@@ -29,7 +37,10 @@ def run_pieces(run: Run, pieces: list[Piece]) -> None:
     """Whatever merely defines a name is left unparsed until the name is read."""
     scope = run.scope
     is_script = scope is run.entry.scope
-    active = run.relevance.run_when_defined(pieces, _MAX_EAGER_TEXT if is_script else 0)
+    is_remote = frameworks.is_remote(run, scope.module)
+    active = run.relevance.run_when_defined(
+        pieces, _MAX_EAGER_TEXT if is_script else 0, 0 if is_remote else ASSIGNMENT_HOPS
+    )
     targets, hops = run.project.targets(scope.module.path), _hops_to_load(run)
     for piece in pieces:
         if run.guard is NEVER:
@@ -42,6 +53,8 @@ def run_pieces(run: Run, pieces: list[Piece]) -> None:
             names.bind(run, piece.name, Function(piece.name, piece, scope, run.guard))
         elif kind == "text" or (kind == "other" and not is_script and is_main_guard(piece)):
             continue
+        elif kind == "other" and frameworks.can_wait(run, piece):
+            frameworks.put_off(run, piece, _execute)
         else:
             is_eager = piece in active or piece.name in scope.names
             if kind == "other" or (kind == "assignment" and is_eager):
@@ -95,6 +108,8 @@ def _bind_import(
     else:
         named = module_at(run, target.modules[-1])
         # Otherwise it is walked when one of its names is read. So is all that it imports then.
+        if frameworks.is_remote(run, named):
+            hops = -1 if frameworks.is_remote(run, run.scope.module) else min(hops, 0)
         if hops >= 0 and not named.started and run.relevance.acts_on_import(named.path, hops):
             _load_now(run, named, piece)
         value = module = module_at(run, target.chain[-1 if alias or name else 0])
@@ -122,7 +137,10 @@ def _hops_to_load(run: Run) -> int:
 
 def module_at(run: Run, path: str) -> Module:
     if path not in run.modules:
-        run.modules[path] = Module(path, None, run.guard)
+        run.modules[path] = module = Module(path, None, run.guard)
+        if run.project.is_in_framework(path):
+            module.is_in_framework = True
+            module.is_near = is_script_near(run.project, run.entry.path, path)
     return run.modules[path]
 
 
@@ -167,7 +185,8 @@ def member(run: Run, module: Module, name: str) -> Value:
 
 def starred(run: Run, module: Module, name: str, depth: int = 0) -> Value | None:
     """What `from ... import *` statements gave the module under this name."""
-    for star in reversed(module.stars) if depth < _MAX_STAR_DEPTH else ():
+    is_within_budget = depth < _MAX_STAR_DEPTH and len(module.stars) <= MAX_STARS
+    for star in reversed(module.stars) if is_within_budget else ():
         if isinstance(star, Ref) and exported_by(star.name, name):
             return members.attribute(run, star, name, None)
         if isinstance(star, Module) and run.project.may_define(star.path, name):

@@ -50,7 +50,7 @@ def _has_instance(run: Run, piece: Piece) -> bool:
 def _may_pass_values(run: Run, piece: Piece) -> bool:
     is_registered = piece.decorated and "main" not in piece.heading
     is_new = piece.kind == "function" and piece not in run.spent and not is_registered
-    return is_new and run.relevance.matters(piece, 1)
+    return is_new and run.relevance.may_pass_values(piece)
 
 
 def _callers_first(pieces: list[Piece]) -> list[Piece]:

@@ -61,6 +61,9 @@ class Run:
         """Statements walked inside each function that was entered."""
         self.entries: Counter[Hashable] = Counter()
         self.active: set[Hashable] = set()
+        self.remote_depth = 0
+        """The calls in progress of a framework's functions; see `frameworks.is_remote`."""
+        self.remote_steps = 0
         self.repeats = 1
         self.closures: list[Function] = []
         self.instances: list[Object] = []
@@ -166,13 +169,14 @@ class Run:
     def detour(self, guard: Guard, context: Context) -> Iterator[None]:
         """Walks something else and comes back. Code that cannot be parsed ends the detour."""
         saved = self.scope, self.guard, self.grad, self.context, self.tree, self.statement
-        self.guard, self.context = guard, context
+        self.guard, self.context, remote_depth = guard, context, self.remote_depth
         try:
             yield
         except (SourceError, TangledError, RecursionError):
             pass
         finally:
             self.scope, self.guard, self.grad, self.context, self.tree, self.statement = saved
+            self.remote_depth = remote_depth
 
 
 def proven(before: Guard, alive: Guard) -> Guard:

@@ -30,6 +30,7 @@ def execute(run: Run, node: cst.CSTNode) -> None:
         execute_block(run, node)
     elif executor := _EXECUTORS.get(type(node)):
         run.steps += 1
+        run.remote_steps += run.remote_depth > 0
         run.statement = node
         executor(run, node)
 

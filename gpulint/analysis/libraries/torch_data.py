@@ -99,6 +99,8 @@ def _loader(run: Run, call: Call) -> Value:
 
 def _batch(loader: Object) -> Value:
     """Whatever its structure, a batch is taken for a tensor, and so are its parts."""
+    # One that is known only by an annotation, or by its base class, was never seen being built.
+    loader.attrs.update({name: unknown() for name in _DEFAULTS if name not in loader.attrs})
     batch = Object("tensor", 0, [loader])
     batch.traits = 0
     batch.owner = loader

@@ -96,7 +96,7 @@ def nearby_checkpoints(model: Model) -> list[Checkpoints]:
             return checkpoints(Model(project, model.relevance, project.outline(path)))
         return Checkpoints([], [], [])
 
-    paths = neighbours(project, model.outline.path)
+    paths = islice(neighbours(project, model.outline.path), _MAX_FILES_SEARCHED)
     likely = (path for path in paths if project.mentions(path, ("state_dict", "checkpoint(")))
     return [
         project.files.remember(("checkpoints", path), partial(analyse, path))
@@ -105,8 +105,10 @@ def nearby_checkpoints(model: Model) -> list[Checkpoints]:
 
 
 def handles_prefix(model: Model) -> bool:
-    """Whether the program, or code beside it, has the text for stripping or adding `module.`."""
+    """Whether the program, or code beside it, may have the text to strip or add `module.`."""
     project, entry = model.project, model.outline.path
+    if project.reaches_too_many(entry):
+        return True
     nearby = list(islice(neighbours(project, entry), _MAX_FILES_SEARCHED))
     beside = [path for path in nearby if os.path.dirname(path) == os.path.dirname(entry)]
     imported = [module for path in beside for module in project.imported_files(path)]

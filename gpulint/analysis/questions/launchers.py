@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from gpulint.analysis.commands import (
@@ -16,6 +17,7 @@ from gpulint.analysis.commands import (
     scripts_near,
 )
 from gpulint.analysis.model import Model
+from gpulint.analysis.project import Project
 from gpulint.findings import Span
 from gpulint.sources.words import UNKNOWN, Word
 
@@ -44,7 +46,13 @@ class Launch(NamedTuple):
 def launches(model: Model) -> list[Launch]:
     """The commands in nearby shell scripts, notebooks and READMEs that launch this program."""
     project, path = model.project, model.outline.path
-    found: list[Launch] = []
+    search = partial(_launches_near, project, path)
+    return project.files.survey(("launches", os.path.dirname(path)), search).get(path, [])
+
+
+def _launches_near(project: Project, path: str) -> dict[str | None, list[Launch]]:
+    """By the programs that they launch."""
+    found: dict[str | None, list[Launch]] = {}
     scripts = scripts_near(project, path, ("shell", "notebook"), _MENTION)
     for source, script in (
         *((source, script_of(project, source)) for source in scripts),
@@ -53,9 +61,9 @@ def launches(model: Model) -> list[Launch]:
         for command in script.commands:
             for call in invocations(command):
                 for position, name in _programs(call):
-                    if resolve(project, source.path, command, name) == path:
-                        span = source.span(call.program.start, call.program.end)
-                        found += _launch(call, position, span)
+                    program = resolve(project, source.path, command, name)
+                    span = source.span(call.program.start, call.program.end)
+                    found.setdefault(program, []).extend(_launch(call, position, span))
     return found
 
 

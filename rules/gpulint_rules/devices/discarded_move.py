@@ -19,7 +19,8 @@ from gpulint_rules.devices.signs import MIXED_DEVICES
 
 # Two patterns, because one that starts with an alternation is searched for far more slowly.
 _STARTS = (r"\A", r"[\n;:](?:(?<!:)|(?![^\n]*[}\]]))")
-_STATEMENT = r"(?![^\n(;:]*=)[ \t]*\[?\w+\b(?:\.\w+\b|\[[^\]=]*\]|\([^()]*\))*\.{}\("
+# The lookahead keeps the search from backing up through each line's spaces.
+_STATEMENT = r"(?=([ \t]*))\1\[?\w+\b(?:\.\w+\b|\[[^\]=]*\]|\([^()]*\))*\.{}\("
 
 
 class DiscardedMove(Rule):
@@ -80,7 +81,7 @@ class DiscardedMove(Rule):
     signatures = (MIXED_DEVICES,)
 
     def visit_Call(self, node: cst.Call) -> None:
-        for call in self.model.at(node, Call):
+        for call in self.watched_calls(node):
             tensor = call.receiver
             if not _is_dropped(call) or type(call.callee) is Function or type(tensor) is not Object:
                 continue

@@ -83,8 +83,8 @@ class LoadWithoutMapLocation(Rule):
     signatures = (Signature(r"Attempting to deserialize object on a CUDA device"),)
 
     def visit_Call(self, node: cst.Call) -> None:
-        for call in self.model.at(node, Call):
-            failing = _unmapped(call) if call.name in LOADS and not is_caught(call) else NEVER
+        for call in self.watched_calls(node):
+            failing = NEVER if is_caught(call) else _unmapped(call)
             fallback = fallback_for(self.model, call) if failing else None
             if fallback is None or fallback.switch:
                 continue

@@ -79,7 +79,7 @@ class MovedParameter(Rule):
     )
 
     def visit_Call(self, node: cst.Call) -> None:
-        for call in self.model.at(node, Call):
+        for call in self.watched_calls(node):
             leaf = call.receiver
             if type(leaf) is not Object or not _is_leaf(leaf) or not _may_copy(call, leaf):
                 continue

@@ -72,7 +72,7 @@ class NumpyOnCuda(Rule):
     )
 
     def visit_Call(self, node: cst.Call) -> None:
-        for call in self.model.at(node, Call):
+        for call in self.watched_calls(node):
             if getattr(call.argument(None, "force"), "value", False) or call.more_keywords:
                 continue
             if not _HANDLERS.isdisjoint(call.context.catches):

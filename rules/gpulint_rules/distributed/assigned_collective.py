@@ -71,7 +71,8 @@ class AssignedCollective(Rule):
 
     def visit_Call(self, node: cst.Call) -> None:
         calls = self.model.at(node, Call)
-        if calls[0].is_discarded or not all(map(is_blocking, calls)):
+        returns_none = all(call.name in COLLECTIVES and is_blocking(call) for call in calls)
+        if calls[0].is_discarded or not returns_none:
             return
         call, output = calls[0], _output(calls[0])
         for last in map(destination_of, calls):

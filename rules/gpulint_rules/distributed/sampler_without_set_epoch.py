@@ -131,7 +131,9 @@ class SamplerWithoutSetEpoch(Rule):
             return True
         # A hook in another file may make the call.
         walked = {model.outline.path, *(call.path for call in calls)}
-        return loops[0].context.callers != () and any(
+        if not loops[0].context.callers:
+            return False
+        return self.project.reaches_too_many(model.outline.path) or any(
             path not in walked and self.project.mentions(path, (".set_epoch(",))
             for path in self.project.reachable(model.outline.path)
         )

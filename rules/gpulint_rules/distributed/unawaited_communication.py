@@ -63,7 +63,7 @@ class UnawaitedCommunication(Rule):
     watches = (*COLLECTIVES, *TRANSFERS)
 
     def visit_Call(self, node: cst.Call) -> None:
-        for call in self.model.at(node, Call):
+        for call in self.watched_calls(node):
             if _is_asynchronous(call) and not self._is_drained(call):
                 last = destination_of(call)
                 if self._is_dropped(last, call):

@@ -83,7 +83,7 @@ class MindsporeInvalidDevice(Rule):
     )
 
     def visit_Call(self, node: cst.Call) -> None:
-        for call in self.model.at(node, Call):
+        for call in self.watched_calls(node):
             if not is_caught(call, "ValueError"):
                 self._check_target(call)
                 self._check_range(call)

@@ -67,7 +67,7 @@ class MindsporePinnedRankDevice(Rule):
     watches = (SET_DEVICE,)
 
     def visit_Call(self, node: cst.Call) -> None:
-        for call in self.model.at(node, Call):
+        for call in self.watched_calls(node):
             for init in self.model.calls(*INITS):
                 for when, index in constants(id_of(call).value, together(call, init)):
                     is_fixed = type(index.value) is int and not index.traits & (OPTION | RANK)

@@ -172,7 +172,7 @@ def _launches_near(project: Project, path: str) -> list[Launch]:
             for launch in _launches_in(project, source)
         ]
 
-    return project.files.remember(("opennmt launches", os.path.dirname(path)), find)
+    return project.files.survey(("opennmt launches", os.path.dirname(path)), find)
 
 
 def _launches_in(project: Project, source: Source) -> list[Launch]:

@@ -1,5 +1,6 @@
 from gpulint.analysis import worlds
 from gpulint.analysis.questions.devices import creates_context, device_calls
+from gpulint.analysis.questions.masks import has_known_order
 from gpulint.analysis.questions.workers import all_starts, top_level_event
 from gpulint.ruleset.rule import Rule
 from gpulint_rules.workers import on_import
@@ -65,7 +66,11 @@ class ImportTimeCuda(Rule):
             return
         if model.once(on_import.unguarded_starts):
             return
-        calls = [c for c in model.once(device_calls) if creates_context(c) & worlds.REIMPORT]
+        calls = [
+            call
+            for call in model.once(device_calls)
+            if creates_context(call) & worlds.REIMPORT and has_known_order(model, call)
+        ]
         for call in on_import.first_in_each_file(calls):
             repair = on_import.repair(model, call, from_here=True)
             self.report(

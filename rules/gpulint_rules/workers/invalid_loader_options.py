@@ -140,9 +140,9 @@ class InvalidLoaderOptions(Rule):
     )
 
     def visit_Call(self, node: cst.Call) -> None:
-        for call in self.model.at(node, Call):
+        for call in self.watched_calls(node):
             loader = call.instance or call.result
-            if call.name == DATA_LOADER and type(loader) is Object and not call.context.catches:
+            if type(loader) is Object and not call.context.catches:
                 for conflict in _CONFLICTS:
                     if _happens(call, loader, conflict):
                         self._report(call, loader, conflict)

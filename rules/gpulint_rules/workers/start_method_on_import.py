@@ -54,7 +54,7 @@ class StartMethodOnImport(Rule):
     signatures = (Signature(r"context has already been set"),)
 
     def visit_Call(self, node: cst.Call) -> None:
-        for call in self.model.at(node, Call):
+        for call in self.watched_calls(node):
             force = call.argument(1, "force", FALSE)
             methods = constants(call.argument(0, "method"), call.guard & worlds.REIMPORT)
             reimports = any(
