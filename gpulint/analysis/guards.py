@@ -34,16 +34,18 @@ class Test:
     data: depends on what is computed, and says nothing of the machine.
     option: the user chooses it; `default` is its outcome if they do not.
     exception: whether a `try` block failed.
-    opaque: comes from code that was not seen, so it may be any check at all.
+    opaque: comes from code that was not seen, so it may be any check at all. One that
+    `is_stand_in` replaces tests that were too many to keep.
     """
 
-    __slots__ = ("default", "holds", "kind", "order", "value")
+    __slots__ = ("default", "holds", "is_stand_in", "kind", "order", "value")
     _orders = itertools.count(1)
 
     def __init__(self, kind: TestKind, value: Value | None = None, default: bool = False) -> None:
         self.kind = kind
         self.value = value
         self.default = default
+        self.is_stand_in = False
         self.order = next(self._orders)
         self.holds = self.branch(ALWAYS, NEVER)
 
@@ -229,7 +231,9 @@ class Guard:
         """A guard with the same worlds, and with one opaque test for all of this one's."""
         if (key := (self, "stand-in")) not in _DERIVED:
             unusual = Test("option").branch(self.possible, self.usual)
-            _DERIVED[key] = Test("opaque").branch(unusual, ~(~self).possible)
+            test = Test("opaque")
+            test.is_stand_in = True
+            _DERIVED[key] = test.branch(unusual, ~(~self).possible)
         return _DERIVED[key]
 
     def _nodes(self, enough: int | None = None) -> set[Guard]:

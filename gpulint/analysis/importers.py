@@ -32,18 +32,15 @@ def neighbours(project: Project, path: str) -> Iterator[str]:
 def _folders_near(project: Project, path: str, *, widely: bool = False) -> Iterator[str]:
     """The file's folder, those above, and their folders for scripts or, `widely`, all."""
     for folder in project.folders(os.path.dirname(path))[: 2 if widely else _MAX_LEVELS]:
-        names = project.files.listing(folder)
-        inner = (
-            _subfolders(project, folder) if widely else filter(names.__contains__, _SCRIPT_FOLDERS)
-        )
+        known = filter(project.files.listing(folder).__contains__, _SCRIPT_FOLDERS)
+        inner = _subfolders(project, folder) if widely else known
         yield from (folder, *(os.path.join(folder, name) for name in inner))
 
 
 def _subfolders(project: Project, folder: str) -> list[str]:
     def collect() -> list[str]:
-        return sorted(name for name in project.files.listing(folder) if "." not in name)[
-            :_MAX_FOLDERS
-        ]
+        names = sorted(name for name in project.files.listing(folder) if "." not in name)
+        return names[:_MAX_FOLDERS]
 
     return project.files.remember(("subfolders", folder), collect)
 

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice, takewhile
+from itertools import islice
 from typing import NamedTuple
 
 from gpulint.sources.files import Files
@@ -13,15 +13,14 @@ from gpulint.syntax.imports import Import, import_words
 from gpulint.syntax.limits import check_limits
 from gpulint.syntax.outline import Outline, outline_of
 
-FRAMEWORK_MODULES = 60
 MAX_REACHED = 300
 """In a large project nearly every file leads to every other."""
-_MODULES_ASKED = 5
 
 _ROOT_MARKERS = frozenset({"pyproject.toml", ".git", ".hg"})
 _PACKAGE = f"{os.sep}__init__.py"
 # A copy of one of these in the project is still the library that the tables describe.
-_INSTALLED = sys.stdlib_module_names | {"torch", "numpy", "mindspore", "onmt", "eole", "tqdm"}
+_MODELLED = ("torch", "numpy", "mindspore", "onmt", "eole", "tqdm", "accelerate")
+_INSTALLED = sys.stdlib_module_names.union(_MODELLED)
 
 _folder_of = lru_cache(maxsize=1024)(os.path.dirname)
 
@@ -82,43 +81,6 @@ class Project:
     def _is_root(self, folder: str) -> bool:
         markers = (os.path.join(folder, name) for name in _ROOT_MARKERS)
         return self.files.remember(("root", folder), lambda: any(map(self.files.exists, markers)))
-
-    def is_in_framework(self, path: str) -> bool:
-        """Whether the file is part of a package so large that it is a project of its own."""
-
-        def decide() -> bool:
-            folders = self.folders(folder)
-            depth = len(list(takewhile(self._is_package, folders)))
-            if depth and folders[depth:]:
-                depth += self._has_namespace(folders[depth - 1])
-            return depth > 0 and self._is_large(folders[depth - 1])
-
-        folder = _folder_of(path)
-        return self.files.remember(("framework", folder), decide)
-
-    def _has_namespace(self, package: str) -> bool:
-        """Whether its first few modules import it as a part of the bare folder above it."""
-        above, name = os.path.split(package)
-        words = (f"from {os.path.basename(above)}.{name}",)
-        modules = sorted(each for each in self.files.listing(package) if each.endswith(".py"))
-        return any(self.mentions(os.path.join(package, x), words) for x in modules[:_MODULES_ASKED])
-
-    def _is_package(self, folder: str) -> bool:
-        return "__init__.py" in self.files.listing(folder)
-
-    def _is_large(self, package: str) -> bool:
-        def count() -> bool:
-            modules, pending = 0, [package]
-            for folder in pending:
-                names = sorted(self.files.listing(folder))
-                modules += sum(name.endswith(".py") for name in names)
-                if modules > FRAMEWORK_MODULES:
-                    return True
-                inner = (os.path.join(folder, name) for name in names if name.isidentifier())
-                pending += filter(self._is_package, inner)
-            return False
-
-        return self.files.remember(("large", package), count)
 
     def child(self, folder: str, name: str) -> str | None:
         """The file of the module `name` in a folder, or its folder if it has no `__init__.py`."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
+from gpulint.analysis.packages import is_in_framework
 from gpulint.analysis.project import Project
 from gpulint.analysis.triggers import Trigger, Triggers
 from gpulint.syntax.imports import Import
@@ -68,11 +69,13 @@ class Relevance:
 
     def may_pass_values(self, function: Piece) -> bool:
         """Whether it has a trigger, or names what has one, other than in a framework."""
-        outline, is_in_framework = function.outline, self._project.is_in_framework
-        return self.is_triggered(function) or any(
+        if self.is_triggered(function):
+            return True
+        path = function.outline.path
+        return any(
             self.matters(piece, 0)
-            for piece in self._definitions(outline, function.words - {function.name})
-            if piece.outline.path == outline.path or not is_in_framework(piece.outline.path)
+            for piece in self._definitions(function.outline, function.words - {function.name})
+            if piece.outline.path == path or not is_in_framework(self._project, piece.outline.path)
         )
 
     def _decide(self, piece: Piece, hops: int) -> bool:

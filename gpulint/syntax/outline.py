@@ -27,6 +27,7 @@ _HEAD = re.compile(
     r"|(?P<assignment>(?!try\b)\w+)[ \t]*(?::[^=\n]+)?=(?!=)"
     r"|(?P<text>[rRuU]?\"+\s*$)"
 )
+_GLOBAL = re.compile(r"global ([\w, ]+)")
 _AUGMENTED = re.compile(r"[-+*/]=")
 _PUNCTUATION = string.punctuation.replace("_", "").encode()
 _NOT_WORD = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
@@ -132,6 +133,11 @@ class Outline:
         """The variables and attributes that some `+=` or its kin changes."""
         before = (part.rstrip()[-80:] for part in _AUGMENTED.split(self.skeleton)[:-1])
         return frozenset(word for text in before for word in _words(text)[-1:])
+
+    @cached_property
+    def globals(self) -> frozenset[str]:
+        """The names in `global` statements."""
+        return words_in(" ".join(_GLOBAL.findall(self.skeleton)))
 
     @cached_property
     def imports(self) -> list[Import]:

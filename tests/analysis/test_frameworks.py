@@ -3,7 +3,8 @@
 import pytest
 
 from gpulint.analysis.model import Model
-from gpulint.analysis.project import FRAMEWORK_MODULES, MAX_REACHED, Project
+from gpulint.analysis.packages import FRAMEWORK_MODULES
+from gpulint.analysis.project import MAX_REACHED, Project
 from gpulint.ruleset.dispatch import relevance_in
 from gpulint.sources.files import Files
 from tests.support.snippets import SET_DEVICE, found
@@ -107,3 +108,11 @@ def test_the_search_for_a_library_ends_in_a_project_without_end(lay_out):
     assert len(list(analysed.reachable(first))) == MAX_REACHED
     assert (analysed.reaches_too_many(first), analysed.reaches_too_many(late)) == (True, False)
     assert found(project) == [f"m{MAX_REACHED + 10}.py:2 GPU201"]
+
+
+@pytest.mark.parametrize(("size", "fires"), [(FRAMEWORK_MODULES, False), (2, True)])
+def test_a_frameworks_own_fallback_is_not_the_scripts(lay_out, size, fires):
+    settings = 'import torch\nDEVICE = "cuda" if torch.cuda.is_available() else "cpu"\n'
+    start = "import torch\nimport kit.settings\ntorch.ones(2).cuda()\n"
+    project = lay_out({**package({"settings.py": settings}, size=size), "train.py": start})
+    assert found(project) == ["train.py:3 GPU207"] * fires

@@ -13,6 +13,7 @@ from gpulint.sources.files import Files
         ("requirements.txt", "numpy\r\ntorch==1.7.1+cu110\r\n", (1, 7)),
         ("requirements-dev.txt", "torch <3, >=2.1  # not torch==1.0\n", (2, 1)),
         ("requirements/base.txt", "Torch[opt-einsum]~=1.13.0\n", (1, 13)),
+        ("requirements/fabric/base.txt", "torch >=2.1.0, <2.10.0\n", (2, 1)),
         ("requirements.txt", "torch<2\n", (0, 0)),
         ("requirements.txt", "torch\ntorchvision==0.8\npytorch-msssim==1.2\ngpytorch==1.1", None),
         ("pyproject.toml", '[project]\ndependencies = ["torch>=2.2,!=2.3.0"]\n', (2, 2)),

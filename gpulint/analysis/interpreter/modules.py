@@ -21,6 +21,7 @@ from gpulint.analysis.interpreter import (
 )
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries.tables import exported_by, reference
+from gpulint.analysis.packages import is_in_framework
 from gpulint.analysis.project import Target
 from gpulint.analysis.relevance import ASSIGNMENT_HOPS, MAX_STARS, is_main_guard
 from gpulint.analysis.values import Const, Ref, Value, unknown
@@ -138,7 +139,7 @@ def _hops_to_load(run: Run) -> int:
 def module_at(run: Run, path: str) -> Module:
     if path not in run.modules:
         run.modules[path] = module = Module(path, None, run.guard)
-        if run.project.is_in_framework(path):
+        if is_in_framework(run.project, path):
             module.is_in_framework = True
             module.is_near = is_script_near(run.project, run.entry.path, path)
     return run.modules[path]

@@ -25,6 +25,8 @@ def look_up(run: Run, name: str) -> Value:
             return value
         else:
             value = run.settled(value)
+            if type(value) is Const and value.value is None and _is_placeholder(run, scope, name):
+                return unknown()
             return counted(run, name, value) if type(value) is Const else value
     module = run.scope.module
     if name in _BUILTINS:
@@ -34,6 +36,13 @@ def look_up(run: Run, name: str) -> Value:
         value = module.scope.names[name] = unknown()
         value.label = name
     return value
+
+
+def _is_placeholder(run: Run, scope: Scope, name: str) -> bool:
+    """Whether a global that is still None may have been set by a call that was not seen."""
+    outline, is_global = scope.module.outline, scope is scope.module.scope
+    sees_every_call = scope.module is run.entry and run.context.root is None
+    return is_global and not sees_every_call and outline is not None and name in outline.globals
 
 
 def counted(run: Run, name: str, value: Value) -> Value:

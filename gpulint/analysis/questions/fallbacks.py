@@ -11,6 +11,7 @@ from gpulint.analysis import worlds
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.libraries.collectives import INIT
+from gpulint.analysis.packages import is_in_framework
 from gpulint.analysis.questions.devices import PROBES, cuda_arms, device_calls, device_stores
 from gpulint.analysis.questions.protection import asks_about_hardware
 from gpulint.analysis.values import Choice, Const, Value, whenever
@@ -61,21 +62,23 @@ def fallbacks(model: Model) -> list[Fallback]:
 def fallback_for(model: Model, event: Event) -> Fallback | None:
     """A fallback of the run in which the event happens, preferably one in the event's file.
 
-    One inside some other file's function says nothing about what the script intends.
+    One in another file's function, or in a framework, says nothing about what the script intends.
     """
     if _follows_nccl(model, event):
         return None
     fitting = [
         fallback
         for fallback in model.once(fallbacks)
-        if (
-            fallback.event.path in (event.path, model.outline.path)
-            or not isinstance(fallback.event.tree.root, cst.FunctionDef)
-        )
+        if (fallback.event.path in (event.path, model.outline.path) or _is_setting(model, fallback))
         and _same_run(fallback.event, event)
         and fallback.event.guard & event.guard.anywhere()
     ]
     return min(fitting, key=lambda x: (bool(x.switch), x.event.path != event.path), default=None)
+
+
+def _is_setting(model: Model, fallback: Fallback) -> bool:
+    is_in_function = isinstance(fallback.event.tree.root, cst.FunctionDef)
+    return not (is_in_function or is_in_framework(model.project, fallback.event.path))
 
 
 def _follows_nccl(model: Model, event: Event) -> bool:

@@ -57,7 +57,16 @@ def _floors_in(project: Project, folder: str, names: tuple[str, ...]) -> list[Re
         listing = files.listing(folder)
         paths = [os.path.join(folder, name) for name in listing if _DECLARING.fullmatch(name)]
         if "requirements" in listing:
-            paths += [os.path.join(inner, n) for n in files.listing(inner) if n.endswith(".txt")]
+            groups = [
+                inner,
+                *(os.path.join(inner, n) for n in files.listing(inner) if "." not in n),
+            ]
+            paths += [
+                os.path.join(at, n)
+                for at in groups
+                for n in files.listing(at)
+                if n.endswith(".txt")
+            ]
         constraint = _CONSTRAINT.format(names="|".join(names), bound=_BOUND)
         return [
             _floor(match[1])

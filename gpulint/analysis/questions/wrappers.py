@@ -50,6 +50,7 @@ def meets_wrapper(model: Model, wrapper: Object, use: Event) -> bool:
             is_unwrapped
             or (is_optional and test.kind in ("option", "opaque"))
             or _inspects(test, wrapper)
+            or test.is_stand_in
         )
     ]
     return bool(use.guard.regardless(checks) & worlds.MAIN)

@@ -98,7 +98,8 @@ class BypassedCpuFallback(Rule):
                 )
 
     def _bypassed(self, call: Call) -> Fallback | None:
-        if call.name in _WORK_WITHOUT_CUDA or is_caught(call):
+        is_on_request = call.context.root is not None and call.context.root.name == "cuda"
+        if call.name in _WORK_WITHOUT_CUDA or is_on_request or is_caught(call):
             return None
         failing: list[Guard] = [
             guard & worlds.NO_GPU & worlds.MAIN & worlds.ALONE

@@ -86,7 +86,11 @@ class DiscardedMove(Rule):
             if not _is_dropped(call) or type(call.callee) is Function or type(tensor) is not Object:
                 continue
             is_there = call.device is not None and call.device is tensor.device
-            if is_there or not isinstance(node.func, cst.Attribute):
+            if (
+                is_there
+                or _keeps_its_type(call, tensor)
+                or not isinstance(node.func, cst.Attribute)
+            ):
                 continue
             target = node.func.value
             if is_tensor(self.model, tensor, call) and self._is_meant_to_stay(call, target):
@@ -139,6 +143,13 @@ def _is_dropped(call: Call) -> bool:
     if isinstance(value, (cst.Tuple, cst.List)):
         return any(element.value is call.node for element in value.elements)
     return call.node is (value.elt if isinstance(value, cst.ListComp) else value)
+
+
+def _keeps_its_type(call: Call, tensor: Object) -> bool:
+    """`.to()` of the very type that the tensor was made with returns the tensor itself."""
+    wanted = call.written(0, "dtype") if len(call.inputs) == 1 else None
+    made = tensor.call.written(None, "dtype") if tensor.call else None
+    return wanted is not None and made is not None and wanted.value.deep_equals(made.value)
 
 
 def _is_read_again(call: Call, target: cst.BaseExpression) -> bool:
