@@ -19,9 +19,9 @@ _MAX_STEPS_IN_FUNCTION = 200
 _MAX_STEPS_IN_LAYER = 20
 _MAX_PARTS = 32
 _SHORT_LINES = 12
-_MAX_REMOTE_STEPS = 1500
+_MAX_REMOTE_STEPS = 500
 _MAX_REMOTE_DEPTH = 4
-_REMOTE_LINES = (150, 50)
+_REMOTE_LINES = (100, 40)
 """The longest function of a framework that is followed from outside it, and from such a one."""
 _REMOTE_HOPS = 2
 _NETWORKS = ("module", "cell")
