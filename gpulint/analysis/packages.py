@@ -1,7 +1,6 @@
 """Which of the project's packages are frameworks: so large that they are projects of their own."""
 
 import os
-from functools import partial
 from itertools import takewhile
 
 from gpulint.analysis.project import Project
@@ -13,17 +12,13 @@ _MODULES_ASKED = 5
 def is_in_framework(project: Project, path: str) -> bool:
     def decide() -> bool:
         folders = project.folders(folder)
-        depth = len(list(takewhile(partial(_is_package, project), folders)))
+        depth = len(list(takewhile(project.is_package, folders)))
         if depth and folders[depth:]:
             depth += _has_namespace(project, folders[depth - 1])
         return depth > 0 and _is_large(project, folders[depth - 1])
 
     folder = os.path.dirname(path)
     return project.files.remember(("framework", folder), decide)
-
-
-def _is_package(project: Project, folder: str) -> bool:
-    return "__init__.py" in project.files.listing(folder)
 
 
 def _has_namespace(project: Project, package: str) -> bool:
@@ -43,7 +38,7 @@ def _is_large(project: Project, package: str) -> bool:
             if modules > FRAMEWORK_MODULES:
                 return True
             inner = (os.path.join(folder, name) for name in names if name.isidentifier())
-            pending += filter(partial(_is_package, project), inner)
+            pending += filter(project.is_package, inner)
         return False
 
     return project.files.remember(("large", package), count)

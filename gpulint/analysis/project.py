@@ -72,7 +72,7 @@ class Project:
                 if self._is_root(above):
                     return tuple(chain[: level + 1])
             level = chain.index(self.base) if self.base in chain else 0
-            while level + 1 < len(chain) and "__init__.py" in self.files.listing(chain[level]):
+            while level + 1 < len(chain) and self.is_package(chain[level]):
                 level += 1
             return tuple(chain[: level + 1])
 
@@ -81,6 +81,9 @@ class Project:
     def _is_root(self, folder: str) -> bool:
         markers = (os.path.join(folder, name) for name in _ROOT_MARKERS)
         return self.files.remember(("root", folder), lambda: any(map(self.files.exists, markers)))
+
+    def is_package(self, folder: str) -> bool:
+        return "__init__.py" in self.files.listing(folder)
 
     def child(self, folder: str, name: str) -> str | None:
         """The file of the module `name` in a folder, or its folder if it has no `__init__.py`."""
@@ -135,8 +138,7 @@ class Project:
         if imported.level:
             for _ in range(imported.level - 1):
                 folder = os.path.dirname(folder)
-            is_package = "__init__.py" in self.files.listing(folder)
-            starts = [os.path.join(folder, "__init__.py") if is_package else folder]
+            starts = [os.path.join(folder, "__init__.py") if self.is_package(folder) else folder]
         elif not names:
             return ()
         else:
@@ -158,8 +160,8 @@ class Project:
     def _search_path(self, folder: str) -> list[str]:
         """Scripts run from their folder or one above. A package's folder is the last resort."""
         folders = self.folders(folder)
-        ordered = sorted(folders, key=lambda at: "__init__.py" in self.files.listing(at))
-        if self.files.listing(folder).isdisjoint({"__init__.py"}) or len(folders) == 1:
+        ordered = sorted(folders, key=self.is_package)
+        if not self.is_package(folder) or len(folders) == 1:
             ordered = list(folders)
         return [*ordered, os.path.join(folders[-1], "src")]
 

@@ -112,12 +112,14 @@ def _call_function(run: Run, function: Function, event: Call) -> Value:
 
 def enter(run: Run, function: Function, event: Call, receiver: Value | None) -> Value:
     """Walks a function's body for a recorded call. A generator's body waits for its iteration."""
+    if not effort.can_enter(run, function, event):
+        return _unfollowed(event)
     try:
-        is_generator = effort.can_enter(run, function, event) and _is_generator(function)
+        is_generator = _is_generator(function)
     except SourceError:
         return Object("", OPAQUE, event.inputs, event)
     if not is_generator:
-        return run_body(run, function, event, receiver)
+        return _walk_body(run, function, event, receiver, None)
     generator = Object("context" if function.style == "context" else "generator", 0, (), event)
     generator.sources = tuple(event.inputs)
     generator.resume = lambda on_yield: run_body(run, function, event, receiver, on_yield)
@@ -138,11 +140,26 @@ def run_body(
     function: Function,
     event: Call,
     receiver: Value | None,
-    on_yield: Callable[[Value], None] | None = None,
+    on_yield: Callable[[Value], None],
 ) -> Value:
+    """Walks a body now, even a generator's, if the budgets allow."""
     if not effort.can_enter(run, function, event):
-        event.followed = False
-        return Object("", OPAQUE, event.inputs, event)
+        return _unfollowed(event)
+    return _walk_body(run, function, event, receiver, on_yield)
+
+
+def _unfollowed(event: Call) -> Value:
+    event.followed = False
+    return Object("", OPAQUE, event.inputs, event)
+
+
+def _walk_body(
+    run: Run,
+    function: Function,
+    event: Call,
+    receiver: Value | None,
+    on_yield: Callable[[Value], None] | None,
+) -> Value:
     saved = run.scope, run.tree, run.statement, run.context
     before, grad, steps = run.guard, run.grad, run.steps
     if function.hidden:

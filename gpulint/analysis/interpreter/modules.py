@@ -108,9 +108,9 @@ def _bind_import(
         value = unknown() if imported.level else _library(imported)
     else:
         named = module_at(run, target.modules[-1])
-        # Otherwise it is walked when one of its names is read. So is all that it imports then.
         if frameworks.is_remote(run, named):
             hops = -1 if frameworks.is_remote(run, run.scope.module) else min(hops, 0)
+        # Otherwise it is walked when one of its names is read. So is all that it imports then.
         if hops >= 0 and not named.started and run.relevance.acts_on_import(named.path, hops):
             _load_now(run, named, piece)
         value = module = module_at(run, target.chain[-1 if alias or name else 0])

@@ -30,7 +30,7 @@ class BypassedCpuFallback(Rule):
     asks `torch.cuda` for something that needs one. The fallback promises what the script cannot
     keep. All such places in a file are one finding. A script with no fallback simply needs a GPU,
     and is not reported. A switch such as `--no-cuda` counts as a fallback too. One inside a
-    large package that the script only imports does not.
+    large package that the script imports does not.
 
     ## Bad
 

@@ -69,8 +69,8 @@ class HardcodedSetDevice(Rule):
 
     def visit_Call(self, node: cst.Call) -> None:
         calls = self.model.at(node, Call)
-        for call in calls:
-            for guard, index in known_indices(call) if call.name in SELECTORS else ():
+        for call in self.watched_calls(node):
+            for guard, index in known_indices(call):
                 if may_be_absent(call, guard | selects_cpu(call), index):
                     source = (
                         f", from the default of {index.label}," if index.traits & OPTION else ""
