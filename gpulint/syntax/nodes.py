@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 import libcst as cst
+from libcst import native
 
 _SHARED = (cst.SimpleWhitespace, cst.Newline)
 """Nearly half of all nodes, with few values, and none is ever asked for its position."""
@@ -24,12 +25,18 @@ def make({parameters}):
     return node
 """
 
+_parse: Callable[[str], cst.Module] = eval(
+    "lambda code: parse(code)",
+    {"parse": native.parse_module, "__builtins__": {"__import__": "".format}},
+)
+"""For each node the parser calls its caller's `__import__`, and ignores the result."""
+
 
 def parse_module(code: str) -> cst.Module:
     """The parser looks its classes up in `libcst`. No other user of LibCST sees the stand-in."""
     sys.modules["libcst"] = _STAND_IN
     try:
-        return cst.parse_module(code)
+        return _parse(code)
     finally:
         sys.modules["libcst"] = cst
 

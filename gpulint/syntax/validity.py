@@ -42,11 +42,11 @@ def check_grammar(outline: Outline) -> None:
     source, code = outline.source, outline.python
     if "\0" in code:
         raise SourceError("it contains a NUL byte", source.position(code.index("\0")))
-    if all(map(_python_parses, _unparsed(outline))):
+    if all(map(python_parses, _unparsed(outline))):
         return
     for piece, start, end in _stretches(outline):
         text = code[start:end]
-        if not (piece.is_oversized or _python_parses(text) or _libcst_parses(text)):
+        if not (piece.is_oversized or python_parses(text) or _libcst_parses(text)):
             # With its rows as in the file, since messages mention them.
             error = _objection("\n" * code.count("\n", 0, start) + text)
             raise _refusal(piece, error or SyntaxError("invalid syntax"))
@@ -75,7 +75,7 @@ def _unparsed(outline: Outline) -> Iterator[str]:
     yield portion
 
 
-def _python_parses(code: str) -> bool:
+def python_parses(code: str) -> bool:
     error = _objection(_PARSE_ONLY + code)
     return error is None or error.msg == "not a chance"
 

@@ -14,8 +14,8 @@ MANY = {f"m{number}.py": UNCALLED for number in range(7)}
 def failing_on(name, action, monkeypatch):
     check_program = outcome.check_program
 
-    def check(path, project):
-        return action() if path.endswith(name) else check_program(path, project)
+    def check(path, project, **hints):
+        return action() if path.endswith(name) else check_program(path, project, **hints)
 
     monkeypatch.setattr(outcome, "check_program", check)
 
