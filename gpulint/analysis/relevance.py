@@ -35,32 +35,36 @@ class Relevance:
 
     def __init__(self, project: Project, interests: Sequence[Interest]) -> None:
         self._project = project
-        self._interests = interests
-        self._required = {word for interest in interests for word in interest.requires}
-        self._triggers = Triggers(t for interest in interests for t in interest.triggers)
-        self._armed = cache(self._triggers_given)
+        groups: dict[tuple[str, ...], list[Trigger]] = {}
+        for interest in interests:
+            groups.setdefault(interest.requires, []).extend(interest.triggers)
+        self._requirements = list(groups)
+        self._triggers = Triggers(groups.values())
 
     def is_triggered(self, piece: Piece) -> bool:
         if piece.triggered is None:
             piece.triggered = self._triggers.in_piece(piece)
-        return piece.triggered
+        return piece.triggered != 0
 
     def _has_trigger(self, code: str) -> bool:
-        return self._triggers.in_code(code)
+        return self._triggers.in_code(code, words_in(code)) != 0
 
     def is_suspect(self, piece: Piece) -> bool:
         """Whether a definition can have a finding even if nothing seen calls it."""
+        if not self.is_triggered(piece):
+            return False
+        armed = self._armed_in(piece.outline.path)
+        return bool((piece.triggered or 0) & armed or self._triggers.in_piece(piece, armed))
 
-        def arm() -> Triggers:
-            code = self._project.outline(path).code
-            return self._armed(frozenset(word for word in self._required if word in code))
+    def _armed_in(self, path: str) -> int:
+        """The bits of the groups of triggers whose requirements the file meets."""
 
-        path, files = piece.outline.path, self._project.files
-        return self.is_triggered(piece) and files.remember(("armed", path), arm).in_piece(piece)
+        def arm() -> int:
+            has = cache(self._project.outline(path).code.__contains__)
+            groups = enumerate(self._requirements)
+            return sum(1 << index for index, words in groups if not words or any(map(has, words)))
 
-    def _triggers_given(self, words: frozenset[str]) -> Triggers:
-        armed = (x for x in self._interests if not x.requires or words.intersection(x.requires))
-        return Triggers(trigger for interest in armed for trigger in interest.triggers)
+        return self._project.files.remember(("armed", path), arm)
 
     def matters(self, piece: Piece, hops: int = _MAX_HOPS) -> bool:
         if piece.triggered and piece.kind != "class":

@@ -1,6 +1,7 @@
 """The words without which a rule cannot have a finding."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -32,56 +33,67 @@ USES_A_DEVICE = ("cuda", "device", "DEVICE")
 MAY_FALL_BACK = ("is_available", "device_count", "device", "DEVICE")
 
 
+ANY_GROUP = -1
+
 _compiled = cache(re.compile)
 
 
 class Triggers:
-    def __init__(self, triggers: Iterable[Trigger]) -> None:
-        self._words: set[str] = set()
-        self._phrases: dict[str, list[str]] = {}
-        self._quoted: set[str] = set()
-        self._beside: dict[str, set[str]] = {}
-        for trigger in dict.fromkeys(triggers):
-            if isinstance(trigger, Phrase):
-                # A pattern that starts with plain text is searched for many times faster.
-                pattern = trigger.pattern.removeprefix(r"\b")
-                self._phrases.setdefault(trigger.word, []).append(pattern)
-                self._quoted.update([trigger.word] * trigger.in_long_strings)
-            elif isinstance(trigger, Beside):
-                self._beside.setdefault(trigger.package, set()).add(trigger.word)
-            else:
-                self._words.add(trigger)
-        self._phrase_words = frozenset(self._phrases)
-        self._all_words = self._words.union(self._phrases)
+    """Groups of triggers, each with a bit. A search gives the bits of one hit, or 0 for none."""
+
+    def __init__(self, groups: Iterable[Iterable[Trigger]]) -> None:
+        self._words: dict[str, int] = Counter()
+        self._phrases: dict[str, dict[str, int]] = defaultdict(Counter)
+        self._quoted: dict[str, int] = Counter()
+        self._beside: dict[str, dict[str, int]] = defaultdict(Counter)
+        for index, triggers in enumerate(groups):
+            for trigger in triggers:
+                self._add(trigger, 1 << index)
+        self._plain_words, self._phrase_words = frozenset(self._words), frozenset(self._phrases)
         self._aliases = lru_cache(maxsize=8)(self._aliases_in)
 
-    def in_code(self, code: str, words: frozenset[str] | None = None) -> bool:
-        words = words_in(code) if words is None else words
-        if not self._words.isdisjoint(words):
-            return True
-        for word in self._phrase_words & words:
-            for pattern in self._phrases[word]:
-                if _compiled(pattern).search(code):
-                    return True
-        return False
+    def _add(self, trigger: Trigger, bit: int) -> None:
+        if isinstance(trigger, Phrase):
+            # A pattern that starts with plain text is searched for many times faster.
+            self._phrases[trigger.word][trigger.pattern.removeprefix(r"\b")] |= bit
+            if trigger.in_long_strings:
+                self._quoted[trigger.word] |= bit
+        elif isinstance(trigger, Beside):
+            self._beside[trigger.package][trigger.word] |= bit
+        else:
+            self._words[trigger] |= bit
 
-    def in_piece(self, piece: Piece) -> bool:
+    def in_code(self, code: str, words: frozenset[str], among: int = ANY_GROUP) -> int:
+        for word in self._plain_words & words:
+            if self._words[word] & among:
+                return self._words[word]
+        tried = set()
+        for word in self._phrase_words & words:
+            for pattern, bits in self._phrases[word].items():
+                if bits & among and pattern not in tried:
+                    if _compiled(pattern).search(code):
+                        return bits
+                    tried.add(pattern)
+        return 0
+
+    def in_piece(self, piece: Piece, among: int = ANY_GROUP) -> int:
         if piece.kind == "text":
-            return False
+            return 0
         code = piece.code
         return (
-            self.in_code(code, piece.words)
-            or self._under_alias(piece)
-            or ('""""' in code and self._in_long_string(piece))
-            or self._is_beside(piece)
+            self.in_code(code, piece.words, among)
+            or self._under_alias(piece, among)
+            or ('""""' in code and self._in_long_string(piece, among))
+            or self._beside_package(piece, among)
         )
 
-    def _under_alias(self, piece: Piece) -> bool:
+    def _under_alias(self, piece: Piece, among: int) -> int:
         aliases = self._aliases(piece.outline)
-        return any(
-            self.in_code(re.sub(rf"{name}\b(?<![\w.]{name})", aliases[name], piece.code))
-            for name in piece.words.intersection(aliases)
-        )
+        for name in piece.words.intersection(aliases):
+            code = re.sub(rf"{name}\b(?<![\w.]{name})", aliases[name], piece.code)
+            if bits := self.in_code(code, words_in(code), among):
+                return bits
+        return 0
 
     def _aliases_in(self, outline: Outline) -> dict[str, str]:
         """The names under which a file imports a trigger, and their dotted paths."""
@@ -89,23 +101,22 @@ class Triggers:
             name: imported.dotted
             for name, imported in outline.renamed.items()
             if imported.alias or imported.name in self._phrases
-            if not self._all_words.isdisjoint(imported.dotted.split("."))
+            if any(x in self._words or x in self._phrases for x in imported.dotted.split("."))
         }
 
-    def _in_long_string(self, piece: Piece) -> bool:
+    def _in_long_string(self, piece: Piece, among: int) -> int:
         text = piece.outline.source.text[piece.start : piece.end]
-        return any(word in text for word in self._quoted)
+        return next((bits for word, bits in self._quoted.items() if bits & among and word in text), 0)
 
-    def _is_beside(self, piece: Piece) -> bool:
+    def _beside_package(self, piece: Piece, among: int) -> int:
         outline = piece.outline
-        if piece.kind == "import" or outline.packages.isdisjoint(self._beside):
-            return False
-        return any(
-            not piece.words.isdisjoint((*words, *_imported_from(outline, words)))
-            for package, words in self._beside.items()
-            if package in outline.packages
-        )
+        for package in outline.packages.intersection(self._beside) if piece.kind != "import" else ():
+            for word, bits in self._beside[package].items():
+                if bits & among and not piece.words.isdisjoint(_names_of(outline, word)):
+                    return bits
+        return 0
 
 
-def _imported_from(outline: Outline, packages: set[str]) -> list[str]:
-    return [x.binds for x in outline.imports if x.module.partition(".")[0] in packages]
+def _names_of(outline: Outline, word: str) -> list[str]:
+    """The word, and what is imported from a package of that name."""
+    return [word, *(x.binds for x in outline.imports if x.module.partition(".")[0] == word)]

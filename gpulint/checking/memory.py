@@ -6,25 +6,36 @@ from it, and released at once when there is too much.
 
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gpulint.sources.files import Files
 
-MAX_HELD_BYTES = 88_000_000
-_BYTES_PER_OBJECT = 110
-_BYTES_PER_SOURCE_BYTE = 8
-_BYTES_PER_SCRIPT_BYTE = 1000
-_MAX_PER_SCRIPT = 70_000_000
+MAX_HELD_BYTES = 105_000_000
+"""No program starts above this."""
+MAX_PEAK_BYTES = 109_000_000
+_BYTES_PER_BLOCK = 95
+_BYTES_PER_OBJECT = 150
+_BYTES_PER_SOURCE_BYTE = 2.5
 _WORTH_HOLDING = 2_000
 
-_held_objects = 0
+_blocks_at_start: int | None = None
+_held_blocks = 0
+_give_up: Callable[[], object] | None = None
 
 
-def is_full(files: Files, script_bytes: int = 0) -> bool:
-    """With `script_bytes`, whether it may be once a script of that size has been checked."""
-    held = _held_objects * _BYTES_PER_OBJECT + files.weight * _BYTES_PER_SOURCE_BYTE
-    return held + min(script_bytes * _BYTES_PER_SCRIPT_BYTE, _MAX_PER_SCRIPT) > MAX_HELD_BYTES
+def is_full(files: Files) -> bool:
+    return _held_bytes(files) > MAX_HELD_BYTES
+
+
+def _held_bytes(files: Files) -> int:
+    return int(_held_blocks * _BYTES_PER_BLOCK + files.weight * _BYTES_PER_SOURCE_BYTE)
+
+
+def on_overflow(give_up: Callable[[], object]) -> None:
+    """From now on, it is called in the middle of a program that passes MAX_PEAK_BYTES."""
+    global _give_up
+    _give_up = give_up
 
 
 def release(files: Files) -> None:
@@ -37,23 +48,34 @@ def release(files: Files) -> None:
 
 
 def start_afresh() -> None:
-    global _held_objects
-    _held_objects = 0
+    global _blocks_at_start, _held_blocks
+    _blocks_at_start, _held_blocks = sys.getallocatedblocks(), 0
 
 
 @contextmanager
 def one_program(files: Files) -> Iterator[None]:
-    global _held_objects
+    global _held_blocks
+    if _blocks_at_start is None:
+        start_afresh()
     if is_full(files):
         release(files)
     if not gc.isenabled():  # the host collects when it suits it
         yield
         return
-    gc.disable()
+    # The collector counts objects anyway, so its start is an alarm that costs nothing.
+    thresholds, room = gc.get_threshold(), MAX_PEAK_BYTES - _held_bytes(files)
+    gc.set_threshold(room // _BYTES_PER_OBJECT if _give_up else 0)
+    gc.callbacks.append(_alarm)
     try:
         yield
     finally:
-        if (made := gc.get_count()[0]) > _WORTH_HOLDING:
-            _held_objects += made
+        gc.callbacks.remove(_alarm)
+        if gc.get_count()[0] > _WORTH_HOLDING:
+            _held_blocks = sys.getallocatedblocks() - (_blocks_at_start or 0)
             gc.freeze()
-        gc.enable()
+        gc.set_threshold(*thresholds)
+
+
+def _alarm(phase: str, details: object) -> None:
+    if _give_up:
+        _give_up()

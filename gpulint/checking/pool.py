@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import gc
 import multiprocessing
-import signal
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from multiprocessing.connection import wait
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpulint.analysis.project import Project
-from gpulint.checking import memory
-from gpulint.checking.head_start import Valid, is_valid, valid_meanwhile
-from gpulint.checking.outcome import Outcome, Scripts, find_scripts, internal_error, run_program
+from gpulint.checking.head_start import Valid, valid_meanwhile
+from gpulint.checking.outcome import Outcome, internal_error
 from gpulint.checking.program import load_analysis
-from gpulint.sources.files import Files
+from gpulint.checking.worker import Result, serve
 
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
@@ -28,14 +26,6 @@ _MAX_BATCH = 12
 """Each answer wakes the parent, which takes a core from a worker."""
 _MIN_BATCHES = 8
 """Batches shrink with what is left, so that the workers end together."""
-
-
-class Result(NamedTuple):
-    """`scripts` is for the other files with findings, whose neighbours a worker has read."""
-
-    path: str
-    outcome: Outcome
-    scripts: dict[str, Scripts]
 
 
 class _Worker:
@@ -55,7 +45,7 @@ class _Worker:
         project = self._project
         setting = project.base, project.files.overlay, self._valid, gc.get_threshold()
         arguments = far_end, self.pipe, *setting
-        self.process = context.Process(target=_serve, args=arguments, daemon=True)
+        self.process = context.Process(target=serve, args=arguments, daemon=True)
         self.process.start()
         far_end.close()
 
@@ -71,11 +61,12 @@ class _Worker:
                 self.pipe.send(self.sent[-1])
 
     def receive(self) -> list[Result]:
-        """If the process has died, or had no room for the whole batch, a new one takes over."""
+        """If the process has died, or has no room for more, a new one takes over."""
         batch = self.sent.popleft()
+        results: list[Result]
         try:
-            results: list[Result] = self.pipe.recv()
-            if len(results) == len(batch):
+            results, is_full = self.pipe.recv()
+            if not is_full:
                 return results
         except (EOFError, OSError):
             results = self._after_death(batch)
@@ -121,45 +112,3 @@ def run_in_pool(paths: Sequence[str], project: Project, jobs: int) -> Iterator[R
     finally:
         for worker in workers:
             worker.stop()
-
-
-def _serve(
-    pipe: Any,
-    parent_end: Any,
-    base: str,
-    overlay: Mapping[str, bytes],
-    valid: Valid,
-    thresholds: tuple[int, ...],
-) -> None:
-    # With its own copy of that end open, a worker would never notice that the parent is gone.
-    parent_end.close()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.set_threshold(*thresholds)
-    project = Project(Files(overlay), base)
-    memory.start_afresh()
-    is_new = True
-    with suppress(EOFError, OSError):
-        results: list[Result] = []
-        batch: list[str] = []
-        while len(results) == len(batch):
-            batch, results = pipe.recv(), []
-            for path in batch:
-                if not (is_new or _has_room(path, project)):
-                    break  # Starting a new worker is much quicker than freeing what this one holds.
-                results.append(_check(path, project, valid))
-                is_new = False
-            pipe.send(results)
-        while True:  # until the parent, which may still be sending, stops it
-            pipe.recv()
-
-
-def _has_room(path: str, project: Project) -> bool:
-    is_script = path.endswith(".py") and project.mentions(path, ("__main__",))
-    size = len(project.files.source(path).data) if is_script else 0
-    return not memory.is_full(project.files, size)
-
-
-def _check(path: str, project: Project, valid: Valid) -> Result:
-    outcome = run_program(path, project, parsed=is_valid(path, valid, project.files))
-    scripts = {other: find_scripts(other, project) for other in outcome.other_files(path)}
-    return Result(path, outcome, scripts)

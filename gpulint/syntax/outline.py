@@ -186,7 +186,7 @@ class Piece:
         self.decorated = self._head > 0
         self.kind: Kind = "other"
         self.name = ""
-        self.triggered: bool | None = None
+        self.triggered: int | None = None
         """A place for the analysis to keep its verdict on this statement's words."""
         head = lines[self._head]
         if match := _HEAD.match(skeleton, head.code, head.end):

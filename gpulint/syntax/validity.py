@@ -88,7 +88,7 @@ def _objection(code: str) -> SyntaxError | None:
             # The quickest way to run Python's own parser: it builds no Python objects.
             symtable.symtable(code, "<source>", "exec")
     except SyntaxError as error:
-        return error
+        return error.with_traceback(None)  # Its frames would keep all their variables alive.
     except (ValueError, RecursionError, MemoryError) as error:
         return SyntaxError(str(error) or "it is too complex for Python's parser")
     return None

@@ -20,7 +20,7 @@ from gpulint_rules.devices.signs import MIXED_DEVICES
 # Two patterns, because one that starts with an alternation is searched for far more slowly.
 _STARTS = (r"\A", r"[\n;:](?:(?<!:)|(?![^\n]*[}\]]))")
 # The lookahead keeps the search from backing up through each line's spaces.
-_STATEMENT = r"(?=([ \t]*))\1\[?\w+\b(?:\.\w+\b|\[[^\]=]*\]|\([^()]*\))*\.{}\("
+_STATEMENT = r"(?=([ \t]*))\1\[?\w+\b(?:\.\w+\b|\[[^\]=]*\]|\([^()]*\))*\.(?:to|cuda|cpu)\("
 
 
 class DiscardedMove(Rule):
@@ -73,7 +73,7 @@ class DiscardedMove(Rule):
     advice = "Assign the result: x = x.to(device)."
     fixes = "unsafe"
     triggers = tuple(
-        Phrase(word, start + _STATEMENT.format(word))
+        Phrase(word, start + _STATEMENT)
         for word in ("to", "cuda", "cpu")
         for start in _STARTS
     )
