@@ -106,11 +106,15 @@ class Triggers:
 
     def _in_long_string(self, piece: Piece, among: int) -> int:
         text = piece.outline.source.text[piece.start : piece.end]
-        return next((bits for word, bits in self._quoted.items() if bits & among and word in text), 0)
+        return next(
+            (bits for word, bits in self._quoted.items() if bits & among and word in text), 0
+        )
 
     def _beside_package(self, piece: Piece, among: int) -> int:
         outline = piece.outline
-        for package in outline.packages.intersection(self._beside) if piece.kind != "import" else ():
+        for package in (
+            outline.packages.intersection(self._beside) if piece.kind != "import" else ()
+        ):
             for word, bits in self._beside[package].items():
                 if bits & among and not piece.words.isdisjoint(_names_of(outline, word)):
                     return bits

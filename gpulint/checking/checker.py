@@ -122,10 +122,10 @@ class Checker:
         if not has_failed:
             witnesses += self._scripts(path, outcomes) if is_reached else ()
             found = distinct(f for each in witnesses for f in each.findings if f.span.path == path)
-        source = self._source(path, needed=bool(found))
-        if not found and source is None:
+        if not (found or outcomes[path].may_suppress):
             return []
 
+        source = self._source(path)
         settings = self.configuration.for_file(path)
         codes = settings.codes_for(path)
         shown = most_specific([finding for finding in found if finding.code in codes])
@@ -150,13 +150,8 @@ class Checker:
         found = discoverable(scripts, self.project.root(path), self.configuration)
         return [outcomes[s] for s in scripts if s in found or not os.path.exists(s)]
 
-    def _source(self, path: str, *, needed: bool) -> Source | None:
-        """A file without findings matters only if it may hold an unused suppression."""
+    def _source(self, path: str) -> Source | None:
         try:
-            if not needed:
-                data = self.files.read(path)
-                if b"GPU" not in data or b"# noqa" not in data.lower():
-                    return None
             return self.files.source(path)
         except SourceError:
             return None

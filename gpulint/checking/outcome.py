@@ -10,17 +10,21 @@ from gpulint.checking.memory import one_program
 from gpulint.checking.program import check_program
 from gpulint.findings import Finding, Position, Span
 from gpulint.settings.selection import INTERNAL_ERROR, UNPARSABLE
-from gpulint.sources.files import Consulted
+from gpulint.sources.files import Consulted, Files
 from gpulint.sources.source import SourceError
 
 Inputs = dict[Consulted, str]
 
 
 class Outcome(NamedTuple):
-    """A program's findings. They hold as long as each of `inputs` keeps its state."""
+    """A program's findings. They hold as long as each of `inputs` keeps its state.
+
+    `may_suppress` is false if the file surely has no suppression that could be unused.
+    """
 
     findings: tuple[Finding, ...]
     inputs: Inputs
+    may_suppress: bool = True
 
     def other_files(self, path: str) -> set[str]:
         """Those with findings, other than the program's own."""
@@ -37,15 +41,24 @@ class Scripts(NamedTuple):
 def run_program(path: str, project: Project, **hints: bool) -> Outcome:
     """`hints` go to `check_program`."""
     files = project.files
+    may_suppress = True
     with one_program(files), files.recording() as consulted:
         try:
             findings = check_program(path, project, **hints)
+            may_suppress = _may_suppress(path, files)
         except SourceError as error:
             findings = [unparsable(path, error)]
         except Exception as error:
             findings = [internal_error(path, describe(error))]
     consulted.add(Consulted("file", path))
-    return Outcome(tuple(findings), {each: files.state(each) for each in consulted})
+    return Outcome(tuple(findings), {each: files.state(each) for each in consulted}, may_suppress)
+
+
+def _may_suppress(path: str, files: Files) -> bool:
+    if path.endswith(".json"):
+        return False
+    text = files.source(path).text
+    return "GPU" in text and "# noqa" in text.lower()
 
 
 def find_scripts(path: str, project: Project) -> Scripts:

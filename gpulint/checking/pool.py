@@ -63,9 +63,9 @@ class _Worker:
     def receive(self) -> list[Result]:
         """If the process has died, or has no room for more, a new one takes over."""
         batch = self.sent.popleft()
-        results: list[Result]
         try:
-            results, is_full = self.pipe.recv()
+            answer: tuple[list[Result], bool] = self.pipe.recv()
+            results, is_full = answer
             if not is_full:
                 return results
         except (EOFError, OSError):

@@ -39,10 +39,11 @@ class Programs:
         wanted = sorted(set(paths))
         missing = [path for path in wanted if not (path in self._outcomes or self._recall(path))]
         for done, (path, found) in enumerate(self._run(missing), 1):
-            self._outcomes[path] = outcome = Outcome(found.findings, self._shared(found.inputs))
+            self._outcomes[path] = outcome = found._replace(inputs=self._shared(found.inputs))
             # A crash may be the machine's fault, so it gets another try.
             if self._cache and all(each.code != INTERNAL_ERROR for each in outcome.findings):
-                self._cache.put("findings", path, outcome.findings, outcome.inputs)
+                answer = outcome.findings, outcome.may_suppress
+                self._cache.put("findings", path, answer, outcome.inputs)
             if self._progress:
                 self._progress(done, len(missing))
         return {path: self._outcomes[path] for path in wanted}
@@ -91,7 +92,8 @@ class Programs:
         if cached:
             from gpulint.checking.cache import finding_from
 
-            self._outcomes[path] = Outcome(tuple(map(finding_from, cached[0])), cached[1])
+            (findings, may_suppress), inputs = cached
+            self._outcomes[path] = Outcome(tuple(map(finding_from, findings)), inputs, may_suppress)
         return bool(cached)
 
     def _run(self, paths: list[str]) -> Iterator[tuple[str, Outcome]]:

@@ -91,6 +91,8 @@ def _shown(text: str) -> str:
 
 
 def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
     return sum(
         2 if east_asian_width(char) in "WF" else 0 if combining(char) else 1 for char in text
     )

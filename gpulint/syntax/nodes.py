@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 import libcst as cst
-from libcst import native
+from libcst import native  # type: ignore[attr-defined]
 
 _SHARED = (cst.SimpleWhitespace, cst.Newline)
 """Nearly half of all nodes, with few values, and none is ever asked for its position."""

@@ -73,9 +73,7 @@ class DiscardedMove(Rule):
     advice = "Assign the result: x = x.to(device)."
     fixes = "unsafe"
     triggers = tuple(
-        Phrase(word, start + _STATEMENT)
-        for word in ("to", "cuda", "cpu")
-        for start in _STARTS
+        Phrase(word, start + _STATEMENT) for word in ("to", "cuda", "cpu") for start in _STARTS
     )
     watches = (".to", ".cuda", ".cpu")
     signatures = (MIXED_DEVICES,)
