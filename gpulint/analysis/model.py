@@ -64,17 +64,17 @@ class Model:
         for event in self.events:
             named[event.name].append(event)
         self._named = named
-        self._at: dict[type[Event], dict[int, list[Any]]] = {}
+        self._at: dict[tuple[type[Event], tuple[str, ...]], dict[int, list[Any]]] = {}
         self._answers: dict[Hashable, Any] = {}
 
-    def at(self, node: cst.CSTNode, kind: type[E]) -> list[E]:
-        """Each execution of a node."""
-        if kind not in self._at:
-            by_id = self._at[kind] = defaultdict(list)  # a node's own hash is slow
-            for event in self.events:
+    def at(self, node: cst.CSTNode, kind: type[E], *names: str) -> list[E]:
+        """Each execution of a node. With `names` only those of one of them, which is quicker."""
+        if (key := (kind, names)) not in self._at:
+            by_id = self._at[key] = defaultdict(list)  # a node's own hash is slow
+            for event in self.named(kind, *names) if names else self.events:
                 if isinstance(event, kind):
                     by_id[id(event.node)].append(event)
-        return self._at[kind].get(id(node), [])
+        return self._at[key].get(id(node), [])
 
     def named(self, kind: type[E], *names: str) -> list[E]:
         """The events of these names, in order."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -34,6 +34,7 @@ MAX_ITEMS = 1000
 _MAX_ARMS = 16
 _MAX_MODELS = 4
 _MAX_OPTIONAL = 4
+_NO_ATTRS: Mapping[Any, Value] = {}
 
 
 class Value:
@@ -132,11 +133,24 @@ class Object(Value):
         self.is_attribute = False
         self.device: Value | None = None
         self.original = self
-        self.attrs: dict[Any, Value] = {}
-        self.uses: list[Call] = []
+        self.attrs: Mapping[Any, Value] = _NO_ATTRS
+        self.uses: Sequence[Call] = ()
         self.deferred: Callable[[], Value] | None = None
         self.resume: Callable[[Callable[[Value], None]], Value] | None = None
         self.memo: dict[Hashable, Any] | None = None
+
+    @property
+    def writable(self) -> dict[Any, Value]:
+        """`attrs`, for assigning. Most objects never get any, nor `uses`, and so have no table."""
+        if self.attrs is _NO_ATTRS:
+            self.attrs = {}
+        return self.attrs  # type: ignore[return-value]
+
+    def add_use(self, call: Call) -> None:
+        if isinstance(self.uses, list):
+            self.uses.append(call)
+        else:
+            self.uses = [call]
 
     def __repr__(self) -> str:
         return f"Object({self.kind or '?'} {self.label or (self.call and self.call.name) or ''})"

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 
 from gpulint.sources.files import Files
 
-MAX_HELD_BYTES = 105_000_000
+MAX_HELD_BYTES = 108_000_000
 """No program starts above this."""
-MAX_PEAK_BYTES = 109_000_000
+MAX_PEAK_BYTES = 111_000_000
 _BYTES_PER_BLOCK = 95
 _BYTES_PER_OBJECT = 150
 _BYTES_PER_SOURCE_BYTE = 2.5

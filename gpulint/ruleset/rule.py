@@ -66,7 +66,7 @@ class Rule(cst.CSTVisitor):
 
     def watched_calls(self, node: cst.Call) -> list[Call]:
         """Each execution of the node that calls what the rule watches. Others may call anything."""
-        return [call for call in self.model.at(node, Call) if call.name in self.watches]
+        return self.model.at(node, Call, *self.watches)
 
     def report(
         self,

@@ -43,7 +43,8 @@ class Positions:
         for node in pending:
             for child in children(node):
                 parents[id(child)] = node
-                pending.append(child)
+                if type(child) is not cst.Name:
+                    pending.append(child)
         return parents
 
     def offsets(self, node: cst.CSTNode, *, parentheses: bool) -> tuple[int, int]:

@@ -82,13 +82,13 @@ def _call_object(run: Run, callee: Value, event: Call, node: cst.CSTNode) -> Val
             if callee.label == "__init__":
                 classes.initialise_library(run, owner, event, node)
                 return NONE
-            owner.original.uses.append(event)
-        callee.original.uses.append(event)
+            owner.original.add_use(event)
+        callee.original.add_use(event)
         return tables.call_method(run, run.record(event, f".{callee.label}", node))
     event.receiver, result = callee, None
     run.record(event, ".__call__", node)
     if type(callee) is Object:
-        callee.original.uses.append(event)
+        callee.original.add_use(event)
         result = call_member(run, callee, "__call__", event) if callee.cls else None
     return result or tables.call_method(run, event)
 
@@ -104,7 +104,7 @@ def call_member(run: Run, instance: Value, name: str, event: Call) -> Value | No
 
 def _call_function(run: Run, function: Function, event: Call) -> Value:
     if type(event.receiver) is Object:
-        event.receiver.uses.append(event)
+        event.receiver.add_use(event)
     if effort.worth_entering(run, function, event, event.receiver):
         return enter(run, function, event, event.receiver)
     return Object("", OPAQUE, event.inputs, event)

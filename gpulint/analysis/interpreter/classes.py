@@ -149,7 +149,7 @@ def _initialise(run: Run, instance: Object, call: Call, scope: Scope) -> Value:
         for position, name in enumerate(cls.fields):
             default = class_member(run, cls, name) or MISSING
             if (value := call.argument(position, name, default)) is not MISSING:
-                instance.attrs[name] = value
+                instance.writable[name] = value
         call.followed = True
         if isinstance(hook := class_member(run, cls, "__post_init__"), Function):
             calls.call(run, Partial(hook, instance), Call([], {}), call.node)

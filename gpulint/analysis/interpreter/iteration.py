@@ -50,7 +50,7 @@ def library_elements(run: Run, value: Object, node: cst.CSTNode) -> Seq:
         resume, value.resume = value.resume, None
         yielded: list[tuple[Guard, Value]] = []
         resume(lambda element: yielded.append((run.guard, element)))
-        value.attrs["<elements>"] = endless(tables.merged(yielded))
+        value.writable["<elements>"] = endless(tables.merged(yielded))
     if (inner := value.attrs.get("<elements>")) is not None:
         return elements(run, inner, node)
     if value.kind in tables.ITERATED_KINDS:

@@ -117,7 +117,7 @@ def set_attribute(run: Run, base: Value, name: str, value: Value) -> None:
     for run.guard, owner in arms(base, before):
         if type(owner) is Object:
             classes.complete(run, owner, name)
-            run.assign(owner.original.attrs, name, value, owner.original.born)
+            run.assign(owner.original.writable, name, value, owner.original.born)
         elif type(owner) is Dict:
             run.assign(owner.entries, name, value, owner.born)
         elif type(owner) is Module:
@@ -218,7 +218,7 @@ def set_item(run: Run, base: Value, key: Value, value: Value) -> None:
             owner.rest = [(ALWAYS, old) for old in owner.contents[:15]] + [(run.guard, value)]
             owner.items = []
         elif type(owner) is Object and type(key) is Const:
-            run.assign(owner.attrs, _item_name(owner, key), value, owner.born)
+            run.assign(owner.writable, _item_name(owner, key), value, owner.born)
     run.guard = before
 
 

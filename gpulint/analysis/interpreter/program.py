@@ -113,7 +113,7 @@ def _instance_of(run: Run, cls: Class, methods: list[Piece]) -> Object:
         if method.name != "__init__" and method not in run.spent:
             for name in re.findall(r"\.(\w+)\s*[-+*]?=(?!=)", method.code):
                 if type(value := instance.attrs.get(name)) is Const:
-                    instance.attrs[name] = unknown(value)
+                    instance.writable[name] = unknown(value)
     return instance
 
 

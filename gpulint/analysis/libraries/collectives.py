@@ -130,7 +130,7 @@ def _join(run: Run, call: Call) -> Value:
     is_local = not is_global and (
         call.context.process is not None or all(arm.traits == RANK for _, arm in remote)
     )
-    group.attrs[ONE_NODE] = Const(is_local or _meets_on_this_machine(run, call))
+    group.writable[ONE_NODE] = Const(is_local or _meets_on_this_machine(run, call))
     return group
 
 

@@ -58,7 +58,7 @@ def _lazy_wrapper(run: Run, call: Call) -> Value:
         members.any_of(call.args) if call.name == "itertools.chain" else call.given(0, "iterable")
     )
     if inner is not MISSING:
-        wrapper.attrs["<elements>"] = inner
+        wrapper.writable["<elements>"] = inner
     return wrapper
 
 

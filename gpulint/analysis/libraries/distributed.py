@@ -140,7 +140,7 @@ def _run_in_process(
 @function("multiprocessing.get_context")
 def _context(run: Run, call: Call) -> Value:
     context = result(call, "process context")
-    context.attrs["<method>"] = call.argument(0, "method", NONE)
+    context.writable["<method>"] = call.argument(0, "method", NONE)
     return context
 
 
@@ -158,5 +158,5 @@ def _start_method(run: Run, call: Call) -> Value:
 @function("multiprocessing.current_process")
 def _current_process(run: Run, call: Call) -> Value:
     process = result(call, "current process")
-    process.attrs["name"] = either(worlds.MAIN, Const("MainProcess"), Const("Process-1"))
+    process.writable["name"] = either(worlds.MAIN, Const("MainProcess"), Const("Process-1"))
     return process

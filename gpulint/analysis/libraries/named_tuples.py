@@ -19,7 +19,7 @@ def _define(run: Run, call: Call) -> Value | None:
     if not isinstance(names, (list, tuple)):
         return None
     made = result(call, "named tuple class")
-    made.attrs["_fields"] = Seq("tuple", map(Const, names))
+    made.writable["_fields"] = Seq("tuple", map(Const, names))
     return made
 
 
@@ -29,7 +29,7 @@ def _instantiate(run: Run, call: Call) -> Value | None:
     names = literal(call.receiver.attrs["_fields"])
     items = [call.argument(index, name, unknown()) for index, name in enumerate(names)]
     made = result(call, "named tuple")
-    made.attrs["<elements>"] = Seq("tuple", items)
+    made.writable["<elements>"] = Seq("tuple", items)
     for index, (name, item) in enumerate(zip(names, items, strict=True)):
-        made.attrs[name] = made.attrs[index,] = item
+        made.writable[name] = made.writable[index,] = item
     return made

@@ -139,12 +139,12 @@ def as_option(default: Value, label: str, call: Call, traits: int = OPTION) -> V
 @method("parser", "parse_args parse_known_args")
 def _parse(run: Run, call: Call) -> Value:
     namespace = Object("namespace", 0, (), call)
-    namespace.attrs.update(_defaults(call.receiver))
+    namespace.writable.update(_defaults(call.receiver))
     words = call.argument(0, "args")
     for word in words.contents if type(words) is Seq else ():
         if type(word) is Const and str(word.value).startswith("-"):
             name = str(word.value).lstrip("-").partition("=")[0].replace("-", "_")
-            namespace.attrs[name] = Object("", OPAQUE | OPTION)
+            namespace.writable[name] = Object("", OPAQUE | OPTION)
     is_optparse = "optparse" in tables.made_by(call.receiver or NONE)
     gives_pair = call.name == ".parse_known_args" or is_optparse
     return Seq("tuple", [namespace, unknown()]) if gives_pair else namespace
@@ -160,7 +160,9 @@ def _refuse(run: Run, call: Call) -> Value:
 def _namespace(run: Run, call: Call) -> Value:
     namespace = result(call, "namespace")
     namespace.traits = 0
-    namespace.attrs.update({name: call.argument(None, name, unknown()) for name in call.keywords})
+    namespace.writable.update(
+        {name: call.argument(None, name, unknown()) for name in call.keywords}
+    )
     return namespace
 
 

@@ -237,7 +237,7 @@ def _as_dict(run: Run, owner: Value) -> Value:
     if type(owner) is not Object or not (owner.cls or owner.kind):
         return unknown(owner)
     classes.complete(run, owner)
-    view = Dict(owner.attrs)
+    view = Dict(owner.writable)
     view.born = owner.born
     return view
 
@@ -287,7 +287,7 @@ def _copy(run: Run, call: Call) -> Value:
         twin.cls, twin.device, twin.attrs = value.cls, value.device, dict(value.attrs)
         twin.built = value.built
         if call.name == "copy.deepcopy" and value.kind == "wrapper" and "module" in value.attrs:
-            twin.attrs["module"] = each(value.attrs["module"], run.guard, duplicate)
+            twin.writable["module"] = each(value.attrs["module"], run.guard, duplicate)
         return twin
 
     return each(call.argument(0, default=unknown()), run.guard, duplicate)
@@ -318,14 +318,14 @@ def _random(run: Run, call: Call) -> Value:
 @method("str", "open read_text")
 def _open(run: Run, call: Call) -> Value:
     file = result(call, "str" if call.name == ".read_text" else "file")
-    file.attrs["name"] = call.receiver or call.argument(0, "file")
+    file.writable["name"] = call.receiver or call.argument(0, "file")
     return file
 
 
 @method("file", "read")
 def _read(run: Run, call: Call) -> Value:
     text = result(call, "str")
-    text.attrs["name"] = members.attribute(run, call.receiver or NONE, "name", None)
+    text.writable["name"] = members.attribute(run, call.receiver or NONE, "name", None)
     return text
 
 

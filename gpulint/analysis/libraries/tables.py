@@ -256,7 +256,7 @@ def computed_from(run: Run, operands: Sequence[Value], mark: str = "") -> Value 
     if type(run.grad) is Const and not run.grad.value:
         mark = NO_GRAPH
     if mark:
-        value.attrs[mark] = Const(True)
+        value.writable[mark] = Const(True)
     return value
 
 

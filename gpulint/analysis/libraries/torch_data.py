@@ -90,17 +90,17 @@ def _loader(run: Run, call: Call) -> Value:
     positional = LOADERS[call.name]
     for name, default in _DEFAULTS.items():
         position = positional.index(name) if name in positional else None
-        loader.attrs[name] = call.argument(position, name, default)
+        loader.writable[name] = call.argument(position, name, default)
     # So few programs choose a context that unseen keywords are not taken to hold one.
     if call.more_keywords and "multiprocessing_context" not in call.keywords:
-        loader.attrs["multiprocessing_context"] = NONE
+        loader.writable["multiprocessing_context"] = NONE
     return loader
 
 
 def _batch(loader: Object) -> Value:
     """Whatever its structure, a batch is taken for a tensor, and so are its parts."""
     # One that is known only by an annotation, or by its base class, was never seen being built.
-    loader.attrs.update({name: unknown() for name in _DEFAULTS if name not in loader.attrs})
+    loader.writable.update({name: unknown() for name in _DEFAULTS if name not in loader.attrs})
     batch = Object("tensor", 0, [loader])
     batch.traits = 0
     batch.owner = loader
@@ -120,7 +120,7 @@ def _iterator(run: Run, call: Call) -> Value | None:
 def _sampler(run: Run, call: Call) -> Value:
     sampler = result(call, "sampler")
     if call.name.endswith(".BatchSampler"):
-        sampler.attrs["sampler"] = call.argument(0, "sampler", unknown())
+        sampler.writable["sampler"] = call.argument(0, "sampler", unknown())
     return sampler
 
 
@@ -154,7 +154,7 @@ def _lightning(run: Run, call: Call) -> None:
     if run.outline.source.language == "notebook" and str(strategy).startswith("ddp"):
         # In a notebook Lightning forks, or refuses the strategy.
         for loader in (x for value in given for x in _loaders_in(value) if type(x) is Object):
-            loader.attrs["multiprocessing_context"] = Const("fork")
+            loader.writable["multiprocessing_context"] = Const("fork")
     _iterate(run, call, given)
 
 
@@ -204,7 +204,7 @@ def _prepare(run: Run, call: Call) -> Value | None:
             return unknown(value)
         loader = Object("loader", 0, [value], call)
         loader.built = value.built
-        loader.attrs.update(value.attrs, sampler=unknown(), batch_sampler=unknown())
+        loader.writable.update(value.attrs, sampler=unknown(), batch_sampler=unknown())
         return loader
 
     results = [each(arg, run.guard, prepared) for arg in call.args]

@@ -79,14 +79,14 @@ def _module(run: Run, call: Call) -> Value:
         layers = run.new_seq("list", [], [(ALWAYS, unknown())] * call.more_args)
         for arg in call.args:
             if type(arg) is Dict:
-                module.attrs.update(arg.entries)
+                module.writable.update(arg.entries)
                 layers.items += arg.contents
             elif type(arg) is Seq:
                 layers.items += arg.items
                 layers.rest += arg.rest
             else:
                 layers.items.append(arg)
-        module.attrs["<elements>"] = layers
+        module.writable["<elements>"] = layers
     elif "device" in call.keywords:
         module.device = call.device = as_device(run, call.keywords["device"])
     return module
@@ -103,7 +103,7 @@ def _add_layer(run: Run, call: Call) -> Value | None:
 @method("wrapper", "<new>")
 def _wrapper(run: Run, call: Call) -> Value:
     wrapper = result(call, "wrapper")
-    wrapper.attrs["module"] = inner = call.argument(0, "module", unknown())
+    wrapper.writable["module"] = inner = call.argument(0, "module", unknown())
     wrapper.device = tables.device_among([inner])
     for _, model in arms(inner, run.guard):
         _is_a_module(model)
@@ -268,7 +268,7 @@ def _scale(run: Run, call: Call) -> Value:
 @function(*_GRAD_MODES)
 def _grad_mode(run: Run, call: Call) -> Value:
     mode = result(call, "grad mode")
-    mode.attrs["enabled"] = enabled = _enabled_by(call.name, call.argument(0, "mode", TRUE))
+    mode.writable["enabled"] = enabled = _enabled_by(call.name, call.argument(0, "mode", TRUE))
     if call.name == "torch.set_grad_enabled" and call.is_discarded:
         run.grad = either(run.guard, enabled, run.grad)
     return mode

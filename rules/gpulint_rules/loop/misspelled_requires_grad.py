@@ -74,7 +74,7 @@ class MisspelledRequiresGrad(Rule):
     watches = (*_MISSPELLINGS, "requires_grad_", "requires_grad")
 
     def visit_Attribute(self, node: cst.Attribute) -> None:
-        for store in self.model.at(node, Store):
+        for store in self.model.at(node, Store, *self.watches):
             owners = (
                 [owner for _, owner in objects(store.owner, store.guard)] if store.owner else []
             )
