@@ -46,9 +46,9 @@ def test_cache_notices_a_new_requirement(lay_out):
         [finding] = project.check(select="removed-torch-api", cache=True)
         return finding["fix"]["applicability"]
 
-    assert offered() == "safe"
-    project.write({"README.md": "Written for PyTorch 1.8.\n"})
     assert offered() == "unsafe"
+    project.write({"README.md": "Written for PyTorch 2.5.\n"})
+    assert offered() == "safe"
     project.write({"requirements.txt": "torch>=1.13\n"})
     assert offered() == "unsafe"
     project.write({"requirements.txt": "torch>=2.4.0\n"})

@@ -29,6 +29,8 @@ from gpulint_rules.loop.retired_fixes import call_fix, six_fix
 _BY_PATH = {api.path: api for api in (*FUNCTIONS, *KEYWORDS)}
 _NOT_BEFORE = (r"\w", r"linalg\.", r"fft\.", r"torch\.amp\.", r"torch\.(?=autocast)", "def ")
 _GONE = "|".join(api.word for api in (*FUNCTIONS, *IMPORTS) if api.removed)
+_OLDEST_IF_UNSTATED = (1, 11)
+"""The first release for Python 3.10."""
 
 
 def _trigger(api: Retired) -> str | Phrase:
@@ -81,7 +83,8 @@ class RemovedTorchApi(Rule):
     since the new class would inherit that of an enclosing block. Imports stay, as other modules
     may rely on them. A fix is unsafe if pyproject.toml, setup.py, setup.cfg, a requirements file or
     a conda environment allows a PyTorch that lacks the replacement. If none of those states a
-    release, any that a README, INSTALL or Dockerfile names counts, also under `docs`.
+    release, any that a README, INSTALL or Dockerfile names counts, also under `docs`. A project
+    that names none may run on 1.11, so state `torch>=2.4` to make the `torch.amp` fixes safe.
     `torch.solve` has an unsafe fix, because its successor broadcasts differently. `volatile` is
     dropped only where autograd is already off.
 
@@ -188,10 +191,9 @@ class RemovedTorchApi(Rule):
     def _report(self, at: Place, api: Retired, fix: Fix | None, level: Level | None = None) -> None:
         advice = f"Use {api.instead}" + (f' with the device "{api.device}".' if api.device else ".")
         oldest = oldest_declared(self.project, at.source.path, "torch", "pytorch")
-        if oldest and oldest < api.needs:
-            advice += " That needs PyTorch {}.{}, and the project allows older ones.".format(
-                *api.needs
-            )
+        if (oldest or _OLDEST_IF_UNSTATED) < api.needs:
+            project = "allows older ones" if oldest else "states no release"
+            advice += " That needs PyTorch {}.{}, and the project {}.".format(*api.needs, project)
             fix = fix and fix._replace(applicability="unsafe")
         level = level or ("error" if api.removed else "note")
         self.report(at, _message(api), advice=advice, fix=fix, level=level, group=api.path)

@@ -18,6 +18,7 @@ from tests.support.project import applicability
 pytestmark = pytest.mark.torch
 RULE = "removed-torch-api"
 
+_CURRENT = {"requirements.txt": "torch>=2.13\n"}
 _HEADER = """\
 import torch
 import torch.distributed.checkpoint
@@ -130,7 +131,7 @@ def test_replacement_exists(api, torch):
     if api.rewrite and api.rewrite not in ("solve", "drop")  # Those have cases of their own.
 )
 def test_safe_replacement_gives_the_same(api, torch, lay_out):
-    project = lay_out({"train.py": program(api)})
+    project = lay_out({"train.py": program(api), **_CURRENT})
     assert [applicability(finding) for finding in project.findings(RULE)] == ["safe"]
     assert project.fix(RULE, unsafe=False) == []
     new, new_error, warned = run(project.texts()["train.py"])
@@ -150,7 +151,7 @@ def test_autocast_keeps_its_type_inside_another_block(torch, lay_out):
         "with torch.amp.autocast('cpu', dtype=torch.float16), torch.cpu.amp.autocast():\n"
         "    result = (torch.ones(2, 2) @ torch.ones(2, 2)).dtype\n"
     )
-    project = lay_out({"train.py": text})
+    project = lay_out({"train.py": text, **_CURRENT})
     assert project.fix(RULE, unsafe=False) == []
     fixed = project.texts()["train.py"]
     assert run(fixed)[0]["result"] == run(text)[0]["result"] == torch.bfloat16
