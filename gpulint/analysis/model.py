@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import libcst as cst
 
 from gpulint.analysis import libraries, worlds
-from gpulint.analysis.events import Call, Event, Store, within
+from gpulint.analysis.events import Call, Event, Load, Store, within
 from gpulint.analysis.interpreter import calls, classes, iteration, members, program
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.project import Project
@@ -109,6 +109,13 @@ class Model:
     def inside(self, event: Event) -> list[Event]:
         """What happens during a call, a loop, a `with` block or an import."""
         return self._run.events[event.index + 1 : event.end]
+
+    def has_known_order(self, event: Event) -> bool:
+        """False at the top level of a module that was only walked once a name of it was needed."""
+        if event.path == self.outline.path or isinstance(event.tree.root, cst.FunctionDef):
+            return True
+        importer = event.context.callers[-1] if event.context.callers else None
+        return type(importer) is Load and importer.module_path == event.path
 
     def thorough(self) -> Model:
         """The same program with every call followed, for a fix that must know all effects."""

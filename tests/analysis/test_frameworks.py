@@ -5,6 +5,7 @@ import pytest
 from gpulint.analysis.model import Model
 from gpulint.analysis.packages import FRAMEWORK_MODULES
 from gpulint.analysis.project import MAX_REACHED, Project
+from gpulint.analysis.relevance import MAX_STARS
 from gpulint.ruleset.dispatch import relevance_in
 from gpulint.sources.files import Files
 from tests.support.snippets import SET_DEVICE, found
@@ -116,3 +117,21 @@ def test_a_frameworks_own_fallback_is_not_the_scripts(lay_out, size, fires):
     start = "import torch\nimport kit.settings\ntorch.ones(2).cuda()\n"
     project = lay_out({**package({"settings.py": settings}, size=size), "train.py": start})
     assert found(project) == ["train.py:3 GPU207"] * fires
+
+
+@pytest.mark.parametrize(("stars", "fires"), [(MAX_STARS, True), (MAX_STARS + 1, False)])
+def test_a_name_behind_too_many_star_imports_is_unknown(lay_out, stars, fires):
+    parts = {f"part{n}.py": "GPU = 3\n" * (n == 0) for n in range(stars)}
+    index = "".join(f"from .part{n} import *\n" for n in range(stars))
+    project = lay_out({**package({**parts, "settings.py": index}, size=0), "train.py": SELECTS})
+    assert found(project) == ["train.py:4 GPU201"] * fires
+
+
+@pytest.mark.parametrize(("depth", "fires"), [(1, True), (5, False)])
+def test_cuda_in_a_module_of_unknown_order_is_not_blamed_on_the_reader(lay_out, depth, fires):
+    chain = {f"m{n}.py": f"from m{n + 1} import SCALE\n" for n in range(depth - 1)}
+    chain[f"m{depth - 1}.py"] = "import torch\nSCALE = torch.ones(1).cuda()\n"
+    train = "from torch.utils.data import DataLoader\nfrom m0 import SCALE\n"
+    train += 'if __name__ == "__main__":\n'
+    train += "    for batch in DataLoader(range(8), num_workers=2):\n        print(batch, SCALE)\n"
+    assert bool(lay_out({**chain, "train.py": train}).findings("import-time-cuda")) == fires

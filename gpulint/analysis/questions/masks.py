@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-import libcst as cst
-
 from gpulint.analysis import worlds
-from gpulint.analysis.events import Call, Event, Load
+from gpulint.analysis.events import Call, Event
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.questions.devices import (
     PROBES,
@@ -57,14 +55,6 @@ def shares_process(earlier: Event, event: Event) -> bool:
     return one.process is None and one.root is None and bool(earlier.guard & worlds.REIMPORT)
 
 
-def has_known_order(model: Model, event: Event) -> bool:
-    """False at the top level of a module that was only walked once a name of it was needed."""
-    if event.path == model.outline.path or isinstance(event.tree.root, cst.FunctionDef):
-        return True
-    importer = event.context.callers[-1] if event.context.callers else None
-    return type(importer) is Load and importer.module_path == event.path
-
-
 def hidden_devices(model: Model, call: Call) -> list[Hidden]:
     """The GPUs of a call that the program's own mask hides."""
     writes = [
@@ -73,7 +63,7 @@ def hidden_devices(model: Model, call: Call) -> list[Hidden]:
         if write.event.index < call.index and shares_process(write.event, call)
     ]
     devices = cuda_devices(call) if writes else []
-    if not devices or not all(has_known_order(model, write.event) for write in writes):
+    if not devices or not all(model.has_known_order(write.event) for write in writes):
         return []
     readers = readers_for(model, call)
     found, remaining = [], call.guard & worlds.MAIN

@@ -13,7 +13,7 @@ from gpulint.analysis.events import Call, Event
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_data import DATA_LOADER
-from gpulint.analysis.values import Object, Value, memo_of
+from gpulint.analysis.values import Choice, Object, Value, memo_of, objects
 from gpulint.syntax.walk import walk
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ def _may_be_a_batch_object(value: Object) -> bool:
     """A graph batch or a tokenizer's output has a `.to()` that works in place."""
     whole: Value | None = value
     while type(whole) is Object and whole.kind == "tensor":
+        if whole.call is None and [type(source) for source in whole.sources] == [Choice]:
+            return any(_may_be_a_batch_object(arm) for _, arm in objects(whole.sources[0]))
         whole = whole.owner
     if type(whole) is not Object or whole.kind != "loader":
         return False

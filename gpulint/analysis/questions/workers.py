@@ -5,13 +5,25 @@ from typing import NamedTuple
 from gpulint.analysis import worlds
 from gpulint.analysis.events import Call, Event, Iteration, Load
 from gpulint.analysis.guards import Guard
+from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_data import LOADERS
 from gpulint.analysis.model import Model
-from gpulint.analysis.values import NONE, Const, Object, Value, arms, constants, parts, whenever
+from gpulint.analysis.values import (
+    NONE,
+    Const,
+    Object,
+    Value,
+    ancestry,
+    arms,
+    constants,
+    parts,
+    whenever,
+)
 
 WORKER_INFO = "torch.utils.data.get_worker_info"
 SPAWNERS = ("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")
 _START_WHEN_BUILT = ("multiprocessing.Pool", "multiprocessing.Manager")
+_SYSTEM_NAMES = ("sys.platform", "os.name", "platform.system", "platform.platform", "os.uname")
 _PROGRESS_POOLS = ("tqdm.contrib.concurrent.process_map",)
 _TAKE_NUM_PROC = ("datasets.load_dataset", ".map", ".filter")
 _POOL_TASKS = (".map", ".imap", ".imap_unordered", ".starmap", ".apply", ".submit")
@@ -45,6 +57,12 @@ class Start(NamedTuple):
     def imports_script(self) -> bool:
         """Whether, on some machine, the children import the script again."""
         return self.method in ("", "spawn", "forkserver")
+
+    @property
+    def depends_on_system(self) -> bool:
+        """Whether it happens only on some operating systems."""
+        tested = (test.value for test in self.guard.tests() if test.kind == "opaque" and test.value)
+        return any(made_by(step) in _SYSTEM_NAMES for value in tested for step in ancestry(value))
 
 
 def loaders(model: Model) -> list[tuple[Call, Object]]:

@@ -2,7 +2,7 @@ from gpulint.analysis import worlds
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.libraries.processes import PROCESS_CALLS
 from gpulint.analysis.questions.devices import MASK, MaskWrite, mask_writes
-from gpulint.analysis.questions.masks import has_known_order, readers_for
+from gpulint.analysis.questions.masks import readers_for
 from gpulint.analysis.questions.protection import exposed
 from gpulint.analysis.questions.workers import process_starts
 from gpulint.analysis.values import MISSING, OPTION, Const, Object, Value, ancestry, arms
@@ -66,7 +66,7 @@ class VisibleDevicesTooLate(Rule):
     def finish(self) -> None:
         for write in self.model.once(mask_writes):
             event = write.event
-            if _restores(write.value) or not has_known_order(self.model, event):
+            if _restores(write.value) or not self.model.has_known_order(event):
                 continue
             readers = [
                 call

@@ -11,7 +11,7 @@ from gpulint.analysis.relevance import is_main_guard
 from gpulint.analysis.values import Const
 from gpulint.ruleset.rule import Rule
 from gpulint.ruleset.signature import Signature
-from gpulint_rules.workers.on_import import WHERE
+from gpulint_rules.workers import on_import
 
 
 class GuardOnlyGlobal(Rule):
@@ -84,7 +84,7 @@ class GuardOnlyGlobal(Rule):
                 self._check(start)
 
     def _check(self, start: Start) -> None:
-        where = "on every system" if start.method else WHERE
+        where = on_import.where(start)
         sent = [
             value
             for value in pickled(self.model, start.cargo, start.event, surely=True)

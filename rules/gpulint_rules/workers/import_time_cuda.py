@@ -1,6 +1,5 @@
 from gpulint.analysis import worlds
 from gpulint.analysis.questions.devices import creates_context, device_calls
-from gpulint.analysis.questions.masks import has_known_order
 from gpulint.analysis.questions.workers import all_starts, top_level_event
 from gpulint.ruleset.rule import Rule
 from gpulint_rules.workers import on_import
@@ -69,14 +68,14 @@ class ImportTimeCuda(Rule):
         calls = [
             call
             for call in model.once(device_calls)
-            if creates_context(call) & worlds.REIMPORT and has_known_order(model, call)
+            if creates_context(call) & worlds.REIMPORT and model.has_known_order(call)
         ]
         for call in on_import.first_in_each_file(calls):
             repair = on_import.repair(model, call, from_here=True)
             self.report(
                 top_level_event(call),
                 "This initialises CUDA on import, so each worker holds its own CUDA context "
-                f"{'on every system' if starts[0].method else on_import.WHERE}.{repair.why}",
+                f"{on_import.where(starts[0])}.{repair.why}",
                 related=[(call, "CUDA used here"), (starts[0].event, "workers start here")],
                 fix=repair.fix,
             )

@@ -12,12 +12,18 @@ from gpulint.analysis.relevance import is_main_guard
 from gpulint.ruleset.signature import Signature
 from gpulint_rules.workers.main_guard.codemod import Repair, add_guard
 
-WHERE = "on Windows, macOS and Linux from Python 3.14"
 BOOTSTRAPPING = "An attempt has been made to start a new process before the current process"
 
 
 def bootstrap_signature(*frames: str, unless: tuple[str, ...] = ()) -> Signature:
     return Signature(BOOTSTRAPPING, frames, unless)
+
+
+def where(start: Start) -> str:
+    """The systems on which the children import the script again."""
+    if start.depends_on_system:
+        return "wherever it runs without fork (the default only on Linux before Python 3.14)"
+    return "on every system" if start.method else "on Windows, macOS and Linux from Python 3.14"
 
 
 def unguarded_starts(model: Model) -> list[Start]:

@@ -1,4 +1,4 @@
-from gpulint.analysis.questions.workers import SPAWNERS, top_level_event
+from gpulint.analysis.questions.workers import top_level_event
 from gpulint.analysis.triggers import Phrase
 from gpulint.ruleset.rule import Rule
 from gpulint_rules.workers import on_import
@@ -63,8 +63,9 @@ class UnguardedSpawn(Rule):
 
     def finish(self) -> None:
         starts = self.model.once(on_import.unguarded_starts)
-        for event in on_import.first_in_each_file(s.event for s in starts if not s.loader):
-            where = "on every system" if event.name in SPAWNERS else on_import.WHERE
+        by_event = {start.event: start for start in starts if not start.loader}
+        for event in on_import.first_in_each_file(by_event):
+            where = on_import.where(by_event[event])
             repair = on_import.repair(self.model, event)
             self.report(
                 top_level_event(event),

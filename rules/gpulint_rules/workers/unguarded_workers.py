@@ -84,13 +84,13 @@ class UnguardedWorkers(Rule):
 
     def finish(self) -> None:
         starts = self.model.once(on_import.unguarded_starts)
-        loaders = {start.event: start.loader for start in starts if start.loader}
+        loaders = {start.event: (start, start.loader) for start in starts if start.loader}
         for event in on_import.first_in_each_file(loaders):
-            loader, repair = loaders[event], on_import.repair(self.model, event)
+            (start, loader), repair = loaders[event], on_import.repair(self.model, event)
             self.report(
                 top_level_event(event),
                 "This starts DataLoader workers while the script is imported, so it crashes "
-                f"{on_import.WHERE}, where each worker imports it again.{repair.why}",
+                f"{on_import.where(start)}, where each worker imports it again.{repair.why}",
                 related=[
                     (loader.workers.place, "workers set here"),
                     (loader.built, "loader built here"),

@@ -6,8 +6,8 @@ from gpulint.analysis.questions.workers import Start, possible_starts
 from gpulint.analysis.values import Object, Value
 from gpulint.ruleset.rule import Rule
 from gpulint.ruleset.signature import Signature
+from gpulint_rules.workers import on_import
 from gpulint_rules.workers.hoisting import hoist
-from gpulint_rules.workers.on_import import WHERE
 
 _HANDLES = {
     "h5py.File": "an open HDF5 file",
@@ -88,7 +88,7 @@ class UnpicklableWorkerState(Rule):
                     self._check(value, start)
 
     def _check(self, value: Value, start: Start) -> None:
-        where = "on every system" if start.method else WHERE
+        where = on_import.where(start)
         sent = [(start.loader.built if start.loader else start.event, "sent to workers here")]
         if isinstance(value, (Function, Class)):
             what = "lambda" if value.name == "<lambda>" else f"local {value.kind}"
