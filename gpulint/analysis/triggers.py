@@ -35,7 +35,18 @@ MAY_FALL_BACK = ("is_available", "device_count", "device", "DEVICE")
 
 ANY_GROUP = -1
 
-_compiled = cache(re.compile)
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    # A pattern that starts with plain text is searched for many times faster.
+    return re.compile(pattern.removeprefix(r"\b"))
+
+
+def compile_phrases(triggers: Iterable[Trigger]) -> None:
+    """Now, and not when each is first needed, so that forked processes share them."""
+    for trigger in triggers:
+        if isinstance(trigger, Phrase):
+            _compiled(trigger.pattern)
 
 
 class Triggers:
@@ -54,8 +65,7 @@ class Triggers:
 
     def _add(self, trigger: Trigger, bit: int) -> None:
         if isinstance(trigger, Phrase):
-            # A pattern that starts with plain text is searched for many times faster.
-            self._phrases[trigger.word][trigger.pattern.removeprefix(r"\b")] |= bit
+            self._phrases[trigger.word][trigger.pattern] |= bit
             if trigger.in_long_strings:
                 self._quoted[trigger.word] |= bit
         elif isinstance(trigger, Beside):

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 
 from gpulint.sources.files import Files
 
-MAX_HELD_BYTES = 108_000_000
+MAX_HELD_BYTES = 107_000_000
 """No program starts above this."""
-MAX_PEAK_BYTES = 111_000_000
+MAX_PEAK_BYTES = 110_000_000
 _BYTES_PER_BLOCK = 95
-_BYTES_PER_OBJECT = 170
+_BYTES_PER_OBJECT = 180
 _BYTES_PER_SOURCE_BYTE = 2.5
 _WORTH_HOLDING = 2_000
 

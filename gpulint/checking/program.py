@@ -42,9 +42,12 @@ def check_program(
 def load_analysis() -> None:
     """Imports all that `check_program` may need, so that forked workers share it."""
     from gpulint.analysis.model import fill_tables
+    from gpulint.analysis.triggers import compile_phrases
+    from gpulint.syntax import nodes
 
-    all_rules()
+    compile_phrases(trigger for rule in all_rules() for trigger in rule.triggers)
     fill_tables()
+    nodes.prepare()
 
 
 def _check_outline(outline: Outline, project: Project, *, gate: bool) -> list[Finding]:

@@ -41,11 +41,23 @@ def parse_module(code: str) -> cst.Module:
         sys.modules["libcst"] = cst
 
 
+def prepare() -> None:
+    """Makes every maker now, so that forked processes do not each make their own."""
+    for member in filter(_is_node_class, vars(cst).values()):
+        if hasattr(member, "__dataclass_fields__"):
+            _installed_maker(member)
+
+
 def _make_first(frozen: type[cst.CSTNode], /, **fields: Any) -> cst.CSTNode:
-    """Most kinds of node never occur, so each gets its maker when one does."""
+    """In a small run most kinds of node never occur, so each gets its maker when one does."""
+    return _installed_maker(frozen)(**fields)
+
+
+@cache
+def _installed_maker(frozen: type[cst.CSTNode]) -> Callable[..., cst.CSTNode]:
     make = cache(_maker(frozen)) if frozen in _SHARED else _maker(frozen)
     setattr(_STAND_IN, frozen.__name__, make)
-    return make(**fields)
+    return make
 
 
 def _maker(frozen: type[cst.CSTNode]) -> Callable[..., cst.CSTNode]:

@@ -1,23 +1,11 @@
 import os
-import signal
 
 import pytest
 
-from gpulint.checking import memory, outcome, pool, programs
 from gpulint.checking.checker import Checker
 from gpulint.sources import files
-from tests.support.snippets import ACROSS_FILES, BROKEN, CLEAN, SET_DEVICE, UNCALLED, found
-
-MANY = {f"m{number}.py": UNCALLED for number in range(7)}
-
-
-def failing_on(name, action, monkeypatch):
-    check_program = outcome.check_program
-
-    def check(path, project, **hints):
-        return action() if path.endswith(name) else check_program(path, project, **hints)
-
-    monkeypatch.setattr(outcome, "check_program", check)
+from tests.support.faults import failing_on
+from tests.support.snippets import ACROSS_FILES, BROKEN, CLEAN, SET_DEVICE, found
 
 
 def test_a_file_has_the_same_findings_alone_in_the_tree_and_on_stdin(lay_out):
@@ -55,33 +43,6 @@ def test_one_bad_file_does_not_stop_the_others(lay_out, monkeypatch):
     project = lay_out({"a.py": BROKEN, "b.py": CLEAN, "c.py": SET_DEVICE, "d.py": CLEAN * 50})
     assert found(project) == ["a.py:2 GPU001", "b.py:1 GPU009", "c.py:2 GPU201", "d.py:1 GPU001"]
     assert "ZeroDivisionError" in project.run().out
-
-
-@pytest.mark.parametrize("method", sorted({pool.START_METHOD, "spawn"}))
-def test_the_pool_changes_no_finding(lay_out, monkeypatch, method):
-    monkeypatch.setattr(pool, "START_METHOD", method)
-    monkeypatch.setattr(programs, "BYTES_PER_JOB", 1)
-    project = lay_out({**MANY, **ACROSS_FILES, "broken.py": BROKEN})
-    assert project.check(jobs=2) == project.check(jobs=1) != []
-
-
-@pytest.mark.skipif(pool.START_METHOD != "fork", reason="the fault is planted before the fork")
-def test_a_dead_worker_costs_only_its_file(lay_out, monkeypatch):
-    monkeypatch.setattr(programs, "BYTES_PER_JOB", 1)
-    project = lay_out(MANY)
-    with monkeypatch.context() as patch:
-        failing_on("m1.py", lambda: os.kill(os.getpid(), signal.SIGKILL), patch)
-        assert found(project, "--jobs=2", "--fix") == ["m1.py:1 GPU009"]
-    assert found(project) == ["m1.py:2 GPU206"]
-
-
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_dropping_trees_or_workers_to_save_memory_changes_no_finding(lay_out, monkeypatch, jobs):
-    project = lay_out({**MANY, **ACROSS_FILES})
-    expected = project.check()
-    monkeypatch.setattr(memory, "MAX_HELD_BYTES", 0)
-    monkeypatch.setattr(programs, "BYTES_PER_JOB", 1)
-    assert project.check(jobs=jobs) == expected
 
 
 def test_a_script_at_the_root_gets_the_findings_of_one_that_imports_it(lay_out):

@@ -132,7 +132,8 @@ class StuckInEvalMode(Rule):
 
     def _may_resume(self, span: list[Event], switch: Call, used: list[Object]) -> bool:
         """Whether training mode may come back, or the loop may end, in these events."""
-        for event in reversed(span[1:]):  # `.train()` usually stands near the end
+        likeliest = [event for event in span[1:] if event.name == ".train"]
+        for event in likeliest + span[1:]:
             if event.name == "break":
                 loop = event.context.loops[-1]
                 is_shared = is_during(switch, loop) and is_during(span[-1], loop)
