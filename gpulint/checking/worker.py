@@ -58,8 +58,6 @@ class _Server:
                 self._results.append(self._check(path))
                 # A new worker has more room only from the second program on.
                 memory.on_overflow(self._retire)
-                if memory.is_full(self._project.files):
-                    self._retire()
             self._pipe.send((self._results, False))
 
     def _check(self, path: str) -> Result:
