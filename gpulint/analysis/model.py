@@ -7,7 +7,7 @@ import pkgutil
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from functools import cache, cached_property, lru_cache, wraps
+from functools import cache, cached_property, wraps
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -32,12 +32,6 @@ _UNDERSTOOD = ("torch.", "builtins.", "copy.")
 def fill_tables() -> None:
     for module in pkgutil.iter_modules(libraries.__path__, f"{libraries.__name__}."):
         importlib.import_module(module.name)
-
-
-@cache
-def _matcher(pattern: str | re.Pattern[str]) -> Callable[[str], object]:
-    """Programs share most of their names."""
-    return lru_cache(maxsize=1 << 12)(re.compile(pattern).fullmatch)
 
 
 def asked_once(question: Callable[[Model], T]) -> Callable[[Model], T]:
@@ -104,7 +98,7 @@ class Model:
 
     def names(self, pattern: str | re.Pattern[str]) -> list[str]:
         """The names of events that the regular expression matches as a whole."""
-        return list(filter(_matcher(pattern), self._named))
+        return list(filter(re.compile(pattern).fullmatch, self._named))
 
     def inside(self, event: Event) -> list[Event]:
         """What happens during a call, a loop, a `with` block or an import."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+from collections import Counter
 from functools import cache
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -23,7 +24,8 @@ def families() -> tuple[ModuleType, ...]:
 @cache
 def library_words() -> tuple[str, ...]:
     """Python that mentions none of these, and imports no code that does, needs no rule."""
-    return tuple(sorted({word for family in families() for word in family.LIBRARIES}))
+    words = Counter(word for family in families() for word in family.LIBRARIES)
+    return tuple(word for word, _ in words.most_common())  # A search ends at the first hit.
 
 
 @cache
