@@ -41,11 +41,12 @@ def check_program(
 
 def load_analysis() -> None:
     """Imports all that `check_program` may need, so that forked workers share it."""
+    rules = all_rules()  # first, since it knows the quick way to LibCST
     from gpulint.analysis.model import fill_tables
     from gpulint.analysis.triggers import compile_phrases
     from gpulint.syntax import nodes
 
-    compile_phrases(trigger for rule in all_rules() for trigger in rule.triggers)
+    compile_phrases(trigger for rule in rules for trigger in rule.triggers)
     fill_tables()
     nodes.prepare()
 

@@ -37,6 +37,9 @@ def file_words() -> tuple[str, ...]:
 @cache
 def all_rules() -> tuple[type[Rule], ...]:
     """Every rule, in the order of their codes."""
+    from gpulint.syntax.loading import load_libcst
+
+    load_libcst()
     from gpulint.ruleset.rule import Rule
 
     rules: dict[str, type[Rule]] = {}
