@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 
-from gpulint.analysis.project import Project
+from gpulint.analysis.project import Project, folder_of
 from gpulint.sources.source import SourceError
 from gpulint.syntax.outline import words_in
 
@@ -20,7 +20,7 @@ _FIRST_PORTION = 8
 
 def is_script_near(project: Project, script: str, path: str) -> bool:
     """Whether the one file may be among the `scripts_reaching` the other."""
-    return os.path.dirname(script) in _folders_near(project, path) and _is_script(project, script)
+    return folder_of(script) in _folders_near(project, path) and _is_script(project, script)
 
 
 def neighbours(project: Project, path: str) -> Iterator[str]:
@@ -29,12 +29,19 @@ def neighbours(project: Project, path: str) -> Iterator[str]:
         yield from (x for x in _code_in(project, folder) if x != path and x.endswith(".py"))
 
 
-def _folders_near(project: Project, path: str, *, widely: bool = False) -> Iterator[str]:
+def _folders_near(project: Project, path: str, *, widely: bool = False) -> list[str]:
     """The file's folder, those above, and their folders for scripts or, `widely`, all."""
-    for folder in project.folders(os.path.dirname(path))[: 2 if widely else _MAX_LEVELS]:
-        known = filter(project.files.listing(folder).__contains__, _SCRIPT_FOLDERS)
-        inner = _subfolders(project, folder) if widely else known
-        yield from (folder, *(os.path.join(folder, name) for name in inner))
+
+    def collect() -> list[str]:
+        near: list[str] = []
+        for folder in project.folders(own)[: 2 if widely else _MAX_LEVELS]:
+            known = filter(project.files.listing(folder).__contains__, _SCRIPT_FOLDERS)
+            inner = _subfolders(project, folder) if widely else known
+            near += folder, *(os.path.join(folder, name) for name in inner)
+        return near
+
+    own = folder_of(path)
+    return project.files.remember(("near", own, widely), collect)
 
 
 def _subfolders(project: Project, folder: str) -> list[str]:

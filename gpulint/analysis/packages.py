@@ -3,7 +3,7 @@
 import os
 from itertools import takewhile
 
-from gpulint.analysis.project import Project
+from gpulint.analysis.project import Project, folder_of
 
 FRAMEWORK_MODULES = 60
 _MODULES_ASKED = 5
@@ -17,7 +17,7 @@ def is_in_framework(project: Project, path: str) -> bool:
             depth += _has_namespace(project, folders[depth - 1])
         return depth > 0 and _is_large(project, folders[depth - 1])
 
-    folder = os.path.dirname(path)
+    folder = folder_of(path)
     return project.files.remember(("framework", folder), decide)
 
 

@@ -22,7 +22,7 @@ _PACKAGE = f"{os.sep}__init__.py"
 _MODELLED = ("torch", "numpy", "mindspore", "onmt", "eole", "tqdm", "accelerate")
 _INSTALLED = sys.stdlib_module_names.union(_MODELLED)
 
-_folder_of = lru_cache(maxsize=1024)(os.path.dirname)
+folder_of = lru_cache(maxsize=1024)(os.path.dirname)
 
 
 class Target(NamedTuple):
@@ -59,7 +59,7 @@ class Project:
             return None
 
     def root(self, path: str) -> str:
-        return self.folders(_folder_of(path))[-1]
+        return self.folders(folder_of(path))[-1]
 
     def folders(self, folder: str) -> tuple[str, ...]:
         """The folder and those above it, up to the project's root."""
@@ -100,7 +100,7 @@ class Project:
 
     def submodule(self, module: str, name: str) -> str | None:
         if module.endswith(_PACKAGE):
-            return self.child(_folder_of(module), name)
+            return self.child(folder_of(module), name)
         return None if module.endswith(".py") else self.child(module, name)
 
     def resolve(self, imported: Import, importer: str) -> tuple[str, ...]:
@@ -120,7 +120,7 @@ class Project:
             inner = self.submodule(chain[-1], imported.name) if chain and imported.name else None
             return Target(chain, (*chain, inner) if inner else chain)
 
-        folder = _folder_of(importer)
+        folder = folder_of(importer)
         return self.files.remember((imported, folder), find)
 
     def targets(self, path: str) -> dict[Import, Target]:
