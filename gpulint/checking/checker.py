@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from gpulint.analysis.project import Project
@@ -72,8 +74,9 @@ class Checker:
         outcomes = self.programs.outcomes([*paths, *scripts])
         reached = {path for own, outcome in outcomes.items() for path in outcome.other_files(own)}
         # Done first, because fixes need the sources to stay as `_settle` saw them.
-        self.programs.scripts_reaching_any(sorted(reached.intersection(paths)))
-        return {path: self._settle(path, outcomes, is_reached=path in reached) for path in paths}
+        self.programs.scripts_reaching_any(shared := sorted(reached.intersection(paths)))
+        others = self._scripts(shared, outcomes)
+        return {path: self._settle(path, outcomes, others.get(path, [])) for path in paths}
 
     def update(self, path: str, data: bytes | None = None) -> None:
         """Says that a file now holds `data`, or with None, whatever is on the disk, if anything.
@@ -113,14 +116,14 @@ class Checker:
         return self._baselines[path]
 
     def _settle(
-        self, path: str, outcomes: Mapping[str, Outcome], *, is_reached: bool
+        self, path: str, outcomes: Mapping[str, Outcome], others: list[Outcome]
     ) -> list[Finding]:
-        """Turns what the programs found in a file into what is shown."""
+        """Turns what its own program and `others` found in a file into what is shown."""
         witnesses = [outcomes[path]]
         found = _failures(witnesses)
         has_failed = bool(found)
         if not has_failed:
-            witnesses += self._scripts(path, outcomes) if is_reached else ()
+            witnesses += others
             found = distinct(f for each in witnesses for f in each.findings if f.span.path == path)
         if not (found or outcomes[path].may_suppress):
             return []
@@ -136,7 +139,7 @@ class Checker:
                 off = {rule.code for rule in self.catalogue()} - codes
                 unused = list(suppressions.unused(found, off))
                 # A script that could not be checked might have had findings here.
-                if unused and not _failures(self._scripts(path, outcomes)):
+                if unused and not _failures(self._scripts([path], outcomes)[path]):
                     shown += unused
         shown = in_order(folded(shown))
         if not has_failed and (source is None or not _all_saw(witnesses, source)):
@@ -144,11 +147,20 @@ class Checker:
             return [finding._replace(fix=None) for finding in shown]
         return self.baseline(settings.baseline).new(shown) if settings.baseline else shown
 
-    def _scripts(self, path: str, outcomes: Mapping[str, Outcome]) -> list[Outcome]:
-        """The scripts that reach a file, and that checking the whole project would run."""
-        scripts = [script for script in self.programs.scripts_reaching(path) if script in outcomes]
-        found = discoverable(scripts, self.project.root(path), self.configuration)
-        return [outcomes[s] for s in scripts if s in found or not os.path.exists(s)]
+    def _scripts(
+        self, paths: list[str], outcomes: Mapping[str, Outcome]
+    ) -> dict[str, list[Outcome]]:
+        """The scripts that reach each file, and that checking its whole project would run."""
+        projects: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        for path in paths:
+            scripts = [each for each in self.programs.scripts_reaching(path) if each in outcomes]
+            projects[self.project.root(path)][path] = scripts
+        others = {}
+        for root, reaching in projects.items():
+            found = discoverable(chain(*reaching.values()), root, self.configuration)
+            for path, scripts in reaching.items():
+                others[path] = [outcomes[s] for s in scripts if s in found or not os.path.exists(s)]
+        return others
 
     def _source(self, path: str) -> Source | None:
         try:
