@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import multiprocessing
+import os
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -92,6 +93,8 @@ class _Worker:
 
 def run_in_pool(paths: Sequence[str], project: Project, jobs: int) -> Iterator[Result]:
     """Each path's result, in the order in which they finish."""
+    # A folder's files go before its subfolders: scripts take longest, and must not come last.
+    paths = sorted(paths, key=os.path.split)
     valid: Valid = {}
     if START_METHOD == "fork":
         valid = valid_meanwhile(load_analysis, paths, project.files)
