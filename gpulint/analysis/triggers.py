@@ -121,10 +121,10 @@ class Triggers:
         )
 
     def _beside_package(self, piece: Piece, among: int) -> int:
+        if piece.kind == "import":
+            return 0
         outline = piece.outline
-        for package in (
-            outline.packages.intersection(self._beside) if piece.kind != "import" else ()
-        ):
+        for package in outline.packages.intersection(self._beside):
             for word, bits in self._beside[package].items():
                 if bits & among and not piece.words.isdisjoint(_names_of(outline, word)):
                     return bits

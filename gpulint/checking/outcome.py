@@ -11,6 +11,7 @@ from gpulint.checking.program import check_program
 from gpulint.findings import Finding, Position, Span
 from gpulint.settings.selection import INTERNAL_ERROR, UNPARSABLE
 from gpulint.sources.files import Consulted, Files
+from gpulint.sources.languages import language_of
 from gpulint.sources.source import SourceError
 
 Inputs = dict[Consulted, str]
@@ -55,7 +56,7 @@ def run_program(path: str, project: Project, **hints: bool) -> Outcome:
 
 
 def _may_suppress(path: str, files: Files) -> bool:
-    if path.endswith(".json"):
+    if language_of(path, b"") == "json":
         return False
     text = files.source(path).text
     return "GPU" in text and "# noqa" in text.lower()
