@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Literal
 
 import libcst as cst
 
+from gpulint.analysis.choices import choose
 from gpulint.analysis.guards import NEVER, Guard
-from gpulint.analysis.values import Ref, Value, choose
+from gpulint.analysis.values import Ref, Value
 from gpulint.syntax.outline import Outline, Piece
 from gpulint.syntax.tree import Place
 

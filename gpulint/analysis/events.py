@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeVar
 
 import libcst as cst
 
+from gpulint.analysis.choices import with_default
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.guards import NEVER, Guard
-from gpulint.analysis.values import MISSING, NONE, Choice, Object, Value, unknown, with_default
+from gpulint.analysis.values import MISSING, NONE, Choice, Object, Value, unknown
 from gpulint.findings import Span
 from gpulint.syntax.tree import Place, Tree
 

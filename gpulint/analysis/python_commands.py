@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import ALWAYS
 from gpulint.analysis.interpreter.operators import FOLDED_BY
 from gpulint.analysis.libraries.processes import PROCESS_CALLS, SHELL_CALLS, started_by
-from gpulint.analysis.values import MISSING, OPTION, Const, Object, Seq, Value, arms
+from gpulint.analysis.values import MISSING, OPTION, Const, Object, Seq, Value
 from gpulint.sources.shell import run_shell
 from gpulint.sources.shell_state import UNKNOWN_VALUE, ShellState
 from gpulint.sources.source import Source

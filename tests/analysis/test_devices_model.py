@@ -3,11 +3,11 @@
 import pytest
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms, constants
 from gpulint.analysis.model import Model
 from gpulint.analysis.project import Project
 from gpulint.analysis.questions import devices
 from gpulint.analysis.relevance import Everything
-from gpulint.analysis.values import arms, constants
 from gpulint.sources.files import Files
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import libcst as cst
 
+from gpulint.analysis.choices import choose, with_default
 from gpulint.analysis.definitions import Class, Function, Partial, Scope
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard, TangledError, Test, renew_budget
@@ -13,19 +14,7 @@ from gpulint.analysis.interpreter import classes, effort, expressions, statement
 from gpulint.analysis.interpreter.frameworks import is_remote
 from gpulint.analysis.interpreter.run import Run, proven
 from gpulint.analysis.libraries import tables
-from gpulint.analysis.values import (
-    MISSING,
-    NONE,
-    OPAQUE,
-    TRUE,
-    Choice,
-    Object,
-    Ref,
-    Value,
-    choose,
-    unknown,
-    with_default,
-)
+from gpulint.analysis.values import MISSING, NONE, OPAQUE, TRUE, Choice, Object, Ref, Value, unknown
 from gpulint.sources.source import SourceError
 from gpulint.syntax.walk import walk
 

@@ -8,12 +8,13 @@ from functools import partial
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.definitions import Class, Function, Partial, Scope
 from gpulint.analysis.events import Call, Mention
 from gpulint.analysis.interpreter import calls, effort, expressions, modules, statements
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries import tables
-from gpulint.analysis.values import MISSING, NONE, Object, Ref, Value, arms
+from gpulint.analysis.values import MISSING, NONE, Object, Ref, Value
 from gpulint.syntax.outline import Piece, words_in
 
 _FIELD = re.compile(r"\s*(\w+)\s*:")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from itertools import islice
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.definitions import Class, Function, Partial, Scope
 from gpulint.analysis.events import Call
 from gpulint.analysis.interpreter.frameworks import is_remote
 from gpulint.analysis.interpreter.run import Run
-from gpulint.analysis.values import RANK, Choice, Dict, Object, Seq, Value, arms, parts
+from gpulint.analysis.values import RANK, Choice, Dict, Object, Seq, Value, parts
 from gpulint.syntax.outline import Piece
 
 MAX_STEPS = 12_000

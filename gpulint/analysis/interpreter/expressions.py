@@ -9,6 +9,7 @@ from typing import Any
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms, boolean, choose, each
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Branch, Call
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard
@@ -27,10 +28,6 @@ from gpulint.analysis.values import (
     Ref,
     Seq,
     Value,
-    arms,
-    boolean,
-    choose,
-    each,
     unknown,
 )
 

@@ -4,23 +4,14 @@ from __future__ import annotations
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.definitions import Partial
 from gpulint.analysis.events import Call, Iteration
 from gpulint.analysis.guards import ALWAYS, Guard
 from gpulint.analysis.interpreter import calls, classes, members
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries import tables
-from gpulint.analysis.values import (
-    MISSING,
-    Choice,
-    Const,
-    Dict,
-    Object,
-    Seq,
-    Value,
-    arms,
-    unknown,
-)
+from gpulint.analysis.values import MISSING, Choice, Const, Dict, Object, Seq, Value, unknown
 
 
 def elements(run: Run, value: Value, node: cst.CSTNode) -> Seq:

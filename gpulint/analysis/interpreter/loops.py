@@ -7,12 +7,13 @@ from typing import Any
 
 import libcst as cst
 
+from gpulint.analysis.choices import alternatives, either
 from gpulint.analysis.definitions import Rebound, Scope
 from gpulint.analysis.events import Loop
 from gpulint.analysis.guards import NEVER, Test
 from gpulint.analysis.interpreter import expressions, iteration, members, statements
 from gpulint.analysis.interpreter.run import Run
-from gpulint.analysis.values import Const, Dict, Object, Seq, Value, alternatives, either
+from gpulint.analysis.values import Const, Dict, Object, Seq, Value
 from gpulint.syntax.walk import target_names
 
 _MAX_UNROLLED = 4

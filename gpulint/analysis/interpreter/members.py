@@ -7,6 +7,7 @@ from collections.abc import Hashable
 
 import libcst as cst
 
+from gpulint.analysis.choices import alternatives, arms, choose, each, with_default
 from gpulint.analysis.definitions import Class, Function, Module, Partial
 from gpulint.analysis.events import Call, Mention, Read
 from gpulint.analysis.guards import ALWAYS, NEVER
@@ -25,13 +26,8 @@ from gpulint.analysis.values import (
     Ref,
     Seq,
     Value,
-    alternatives,
-    arms,
-    choose,
-    each,
     memo_of,
     unknown,
-    with_default,
 )
 
 

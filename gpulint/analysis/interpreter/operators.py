@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
+from gpulint.analysis.choices import boolean, choose
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard, Test, union
 from gpulint.analysis.values import (
     FALSE,
@@ -24,8 +25,6 @@ from gpulint.analysis.values import (
     Ref,
     Seq,
     Value,
-    boolean,
-    choose,
     memo_of,
     traits_of,
 )

@@ -7,12 +7,13 @@ import re
 from collections.abc import Hashable
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms, either
 from gpulint.analysis.definitions import Class, Function
 from gpulint.analysis.events import Call, Context
 from gpulint.analysis.interpreter import calls, classes, modules
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries.tables import WATCHED_KINDS
-from gpulint.analysis.values import Const, Object, Value, arms, either, unknown
+from gpulint.analysis.values import Const, Object, Value, unknown
 from gpulint.syntax.outline import Piece
 
 _MAX_MERE_CALLERS = 4

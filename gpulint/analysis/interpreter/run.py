@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import libcst as cst
 
+from gpulint.analysis.choices import alternatives, arms, choose, narrow
 from gpulint.analysis.definitions import Function, Lazy, Module, Rebound, Scope
 from gpulint.analysis.events import Context, Event
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard, TangledError
@@ -23,10 +24,6 @@ from gpulint.analysis.values import (
     Object,
     Seq,
     Value,
-    alternatives,
-    arms,
-    choose,
-    narrow,
     unknown,
 )
 from gpulint.sources.source import SourceError

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms, constants, either, with_default
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import ALWAYS
 from gpulint.analysis.interpreter.run import Run
@@ -23,11 +24,7 @@ from gpulint.analysis.values import (
     Seq,
     Value,
     ancestry,
-    arms,
-    constants,
-    either,
     unknown,
-    with_default,
 )
 
 INIT = "torch.distributed.init_process_group"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from functools import reduce
 
+from gpulint.analysis.choices import arms, boolean, with_default
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import ALWAYS
 from gpulint.analysis.interpreter import calls, iteration, members
@@ -23,10 +24,7 @@ from gpulint.analysis.values import (
     Object,
     Seq,
     Value,
-    arms,
-    boolean,
     unknown,
-    with_default,
 )
 
 _MAX_DECIDED = 8

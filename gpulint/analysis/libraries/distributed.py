@@ -6,24 +6,14 @@ from collections.abc import Callable
 from functools import partial
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import boolean, choose, either
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.interpreter import calls, iteration
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries import tables
 from gpulint.analysis.libraries.tables import attribute, function, method, result
-from gpulint.analysis.values import (
-    MISSING,
-    NONE,
-    RANK,
-    Const,
-    Object,
-    Seq,
-    Value,
-    boolean,
-    choose,
-    either,
-)
+from gpulint.analysis.values import MISSING, NONE, RANK, Const, Object, Seq, Value
 from gpulint.syntax.tree import Place
 
 _FIRST = worlds.ALONE | worlds.FIRST_RANK

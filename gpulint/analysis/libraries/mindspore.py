@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import boolean, each
 from gpulint.analysis.events import Call
 from gpulint.analysis.interpreter import calls
 from gpulint.analysis.interpreter.iteration import endless
@@ -12,19 +13,7 @@ from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries import tables
 from gpulint.analysis.libraries.distributed import global_rank, local_rank, world_size
 from gpulint.analysis.libraries.tables import attribute, function, matching, method, result
-from gpulint.analysis.values import (
-    OPAQUE,
-    RANK,
-    TRUE,
-    Const,
-    Object,
-    Seq,
-    Value,
-    boolean,
-    each,
-    parts,
-    unknown,
-)
+from gpulint.analysis.values import OPAQUE, RANK, TRUE, Const, Object, Seq, Value, parts, unknown
 
 SET_CONTEXT = "mindspore.set_context"
 SET_DEVICE = "mindspore.set_device"

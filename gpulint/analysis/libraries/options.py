@@ -6,6 +6,7 @@ import os
 from collections.abc import Hashable
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import boolean, each, either, with_default
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import ALWAYS
 from gpulint.analysis.interpreter import calls, members
@@ -32,12 +33,8 @@ from gpulint.analysis.values import (
     Ref,
     Seq,
     Value,
-    boolean,
-    each,
-    either,
     memo_of,
     unknown,
-    with_default,
 )
 from gpulint.sources.documents import Node, read_json
 from gpulint.sources.source import Source, SourceError

@@ -6,12 +6,13 @@ import shlex
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from gpulint.analysis.choices import each
 from gpulint.analysis.events import Call
 from gpulint.analysis.interpreter.operators import fold
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries import tables
 from gpulint.analysis.libraries.tables import function, result
-from gpulint.analysis.values import MISSING, Dict, Object, Ref, Seq, Value, each, memo_of
+from gpulint.analysis.values import MISSING, Dict, Object, Ref, Seq, Value, memo_of
 
 SHELL_CALLS = ("os.system", "os.popen", "subprocess.getoutput", "subprocess.getstatusoutput")
 PROCESS_CALLS = (

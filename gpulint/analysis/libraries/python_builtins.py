@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from gpulint.analysis.choices import arms, boolean, choose, each
 from gpulint.analysis.definitions import Class, Function, Partial
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard, union
@@ -29,10 +30,6 @@ from gpulint.analysis.values import (
     Ref,
     Seq,
     Value,
-    arms,
-    boolean,
-    choose,
-    each,
     memo_of,
     unknown,
 )

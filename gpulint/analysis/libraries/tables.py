@@ -8,22 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
+from gpulint.analysis.choices import arms, choose, each
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard
-from gpulint.analysis.values import (
-    OPAQUE,
-    Choice,
-    Const,
-    Object,
-    Ref,
-    Value,
-    arms,
-    choose,
-    each,
-    memo_of,
-    unknown,
-)
+from gpulint.analysis.values import OPAQUE, Choice, Const, Object, Ref, Value, memo_of, unknown
 
 if TYPE_CHECKING:
     from gpulint.analysis.interpreter.run import Run

@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
+from gpulint.analysis.choices import arms, each
 from gpulint.analysis.events import Call
 from gpulint.analysis.interpreter import calls, classes, iteration, members
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries import tables
 from gpulint.analysis.libraries.tables import function, method, result
-from gpulint.analysis.values import (
-    FALSE,
-    NONE,
-    Const,
-    Object,
-    Seq,
-    Value,
-    arms,
-    each,
-    parts,
-    unknown,
-)
+from gpulint.analysis.values import FALSE, NONE, Const, Object, Seq, Value, parts, unknown
 
 DATA_LOADER = "torch.utils.data.DataLoader"
 DISTRIBUTED_SAMPLER = "torch.utils.data.DistributedSampler"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import boolean, choose, each
 from gpulint.analysis.events import Call
 from gpulint.analysis.interpreter.operators import combinations
 from gpulint.analysis.interpreter.run import Run
@@ -18,9 +19,6 @@ from gpulint.analysis.values import (
     Device,
     Object,
     Value,
-    boolean,
-    choose,
-    each,
     unknown,
 )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from functools import partial
 
+from gpulint.analysis.choices import arms, each, either
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import ALWAYS
@@ -17,20 +18,7 @@ from gpulint.analysis.libraries.python_builtins import transparent
 from gpulint.analysis.libraries.tables import function, method, result
 from gpulint.analysis.libraries.torch_devices import as_device
 from gpulint.analysis.libraries.torch_tensors import destination, new_tensor
-from gpulint.analysis.values import (
-    FALSE,
-    NONE,
-    OPAQUE,
-    TRUE,
-    Dict,
-    Object,
-    Seq,
-    Value,
-    arms,
-    each,
-    either,
-    unknown,
-)
+from gpulint.analysis.values import FALSE, NONE, OPAQUE, TRUE, Dict, Object, Seq, Value, unknown
 
 DATA_PARALLEL = "torch.nn.DataParallel"
 DDP = "torch.nn.DistributedDataParallel"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from gpulint.analysis.choices import arms, boolean, each
 from gpulint.analysis.events import Call
 from gpulint.analysis.interpreter.run import Run
 from gpulint.analysis.libraries import tables
@@ -21,9 +22,6 @@ from gpulint.analysis.values import (
     Ref,
     Seq,
     Value,
-    arms,
-    boolean,
-    each,
     unknown,
 )
 

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from gpulint.analysis.choices import arms, objects
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.interpreter.operators import FOLDED_BY
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_data import DATA_LOADER
 from gpulint.analysis.model import Model
-from gpulint.analysis.values import NONE, Choice, Const, Object, Seq, Value, arms, objects, unknown
+from gpulint.analysis.values import NONE, Choice, Const, Object, Seq, Value, unknown
 
 _ELEMENTWISE = """to cuda cpu type type_as float half double long int bool bfloat16 contiguous clone
     detach pin_memory requires_grad_ Variable from_numpy as_tensor astype add sub mul div add_ sub_

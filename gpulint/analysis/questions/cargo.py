@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from gpulint.analysis.choices import arms, objects
 from gpulint.analysis.definitions import Class, Function, Partial
 from gpulint.analysis.events import Call, Event, Store
 from gpulint.analysis.guards import ALWAYS, Guard
@@ -19,8 +20,6 @@ from gpulint.analysis.values import (
     Seq,
     Value,
     ancestry,
-    arms,
-    objects,
     parts,
     unknown,
 )

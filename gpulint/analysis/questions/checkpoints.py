@@ -13,22 +13,12 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms, objects
 from gpulint.analysis.events import Call, Store
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.importers import neighbours
 from gpulint.analysis.model import Model
-from gpulint.analysis.values import (
-    NONE,
-    OPTION,
-    Choice,
-    Const,
-    Dict,
-    Object,
-    Value,
-    ancestry,
-    arms,
-    objects,
-)
+from gpulint.analysis.values import NONE, OPTION, Choice, Const, Dict, Object, Value, ancestry
 from gpulint.sources.source import SourceError
 from gpulint.syntax.walk import target_names
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.libraries.collectives import COLLECTIVES, FSDP, parameter
@@ -14,7 +15,7 @@ from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_modules import DDP
 from gpulint.analysis.model import Model, asked_once
 from gpulint.analysis.questions import autograd
-from gpulint.analysis.values import FALSE, NONE, TRUE, Const, Object, Value, ancestry, arms
+from gpulint.analysis.values import FALSE, NONE, TRUE, Const, Object, Value, ancestry
 
 _NEW_GROUP = "torch.distributed.new_group"
 # Calls that communicate inside: the operation, and the keywords that may limit who takes part.

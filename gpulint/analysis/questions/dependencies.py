@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.definitions import Class, Function, Lazy
 from gpulint.analysis.events import Call, Event, Store
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions.effects import Effects, effects_of
 from gpulint.analysis.questions.script import Script, Statement, script_of
-from gpulint.analysis.values import Const, Device, Dict, Object, Seq, Value, arms, parts
+from gpulint.analysis.values import Const, Device, Dict, Object, Seq, Value, parts
 from gpulint.syntax.usage import Usage, root_of
 
 _DYNAMIC = re.compile(r"(?<![\w.])(?:exec\(|globals\(\)(?:\.update|\[[^\]]*\]\s*=[^=]))")

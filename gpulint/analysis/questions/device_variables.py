@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms, either
 from gpulint.analysis.events import Call, Store
 from gpulint.analysis.libraries.torch_devices import SELECTORS, device_named
 from gpulint.analysis.questions.fallbacks import fallbacks
 from gpulint.analysis.relevance import is_main_guard
-from gpulint.analysis.values import Const, Device, Value, arms, either, unknown
+from gpulint.analysis.values import Const, Device, Value, unknown
 from gpulint.syntax.outline import Piece, outline_of, words_in
 from gpulint.syntax.tree import Place
 from gpulint.syntax.walk import walk

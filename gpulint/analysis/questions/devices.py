@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms, constants, either, whenever
 from gpulint.analysis.events import Call, Event, Store
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard
 from gpulint.analysis.libraries.tables import made_by
@@ -23,12 +24,8 @@ from gpulint.analysis.values import (
     Object,
     Seq,
     Value,
-    arms,
-    constants,
-    either,
     parts,
     unknown,
-    whenever,
 )
 
 if TYPE_CHECKING:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from gpulint.analysis.choices import constants
 from gpulint.analysis.definitions import Module
 from gpulint.analysis.events import Call, Event, Iteration, Store
 from gpulint.analysis.libraries.tables import kind_of, made_by
 from gpulint.analysis.questions.devices import creates_context
-from gpulint.analysis.values import CLOCK, OPAQUE, RANDOM, Object, Ref, Value, constants
+from gpulint.analysis.values import CLOCK, OPAQUE, RANDOM, Object, Ref, Value
 from gpulint.syntax.usage import CHANGING_METHODS
 
 _PRINTS = re.compile(

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import whenever
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.libraries.collectives import INIT
 from gpulint.analysis.packages import is_in_framework
 from gpulint.analysis.questions.devices import PROBES, cuda_arms, device_calls, device_stores
 from gpulint.analysis.questions.protection import asks_about_hardware
-from gpulint.analysis.values import Choice, Const, Value, whenever
+from gpulint.analysis.values import Choice, Const, Value
 
 if TYPE_CHECKING:
     from gpulint.analysis.model import Model

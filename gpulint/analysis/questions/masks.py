@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.questions.devices import (
@@ -17,7 +18,7 @@ from gpulint.analysis.questions.devices import (
     mask_writes,
 )
 from gpulint.analysis.questions.protection import exposed
-from gpulint.analysis.values import OPTION, RANK, Const, Device, Object, Value, arms
+from gpulint.analysis.values import OPTION, RANK, Const, Device, Object, Value
 
 if TYPE_CHECKING:
     from gpulint.analysis.model import Model

@@ -6,13 +6,14 @@ Two ranks stand for all: the first and the second, on one machine with many GPUs
 from __future__ import annotations
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Branch, Call, Event, any_of
 from gpulint.analysis.guards import ALWAYS, Guard
 from gpulint.analysis.libraries.collectives import INIT
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_modules import DDP
 from gpulint.analysis.model import Model
-from gpulint.analysis.values import RANK, Choice, Const, Value, ancestry, arms
+from gpulint.analysis.values import RANK, Choice, Const, Value, ancestry
 
 _MACHINE = worlds.FORKING & worlds.WITH_GPUS[max(worlds.GPU_COUNTS)]
 RANKS = (_MACHINE & worlds.FIRST_RANK, _MACHINE & worlds.SECOND_RANK)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms, objects
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call, Event, Store
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard, Test
@@ -18,18 +19,7 @@ from gpulint.analysis.model import Model
 from gpulint.analysis.questions.devices import mask_writes
 from gpulint.analysis.questions.eval_mode import Switch, switches_near
 from gpulint.analysis.questions.weights import may_concern, networks
-from gpulint.analysis.values import (
-    NONE,
-    OPTION,
-    Const,
-    Object,
-    Seq,
-    Value,
-    arms,
-    kept_with_object,
-    objects,
-    parts,
-)
+from gpulint.analysis.values import NONE, OPTION, Const, Object, Seq, Value, kept_with_object, parts
 
 _STEPS = ("forward", "__call__", "scatter", "replicate", "parallel_apply", "gather")
 

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, Event, Loop, Store, within
 from gpulint.analysis.libraries.tables import SUM, made_by
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions import autograd, eval_mode, freezing, stepping, training, weights
 from gpulint.analysis.questions.training import is_during
-from gpulint.analysis.values import MISSING, Choice, Dict, Object, Seq, Value, arms, parts
+from gpulint.analysis.values import MISSING, Choice, Dict, Object, Seq, Value, parts
 from gpulint.syntax.walk import dotted_name, target_names, walk
 
 _WITH_WEIGHTS = re.compile(r"torch\.nn\.(Sequential|Linear|Conv\w+|Embedding|(GRU|LSTM|RNN)\w*)")

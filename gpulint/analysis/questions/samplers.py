@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from gpulint.analysis.choices import objects
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions import autograd, training
-from gpulint.analysis.values import Object, Value, ancestry, objects
+from gpulint.analysis.values import Object, Value, ancestry
 
 _HOLDERS = ("loader", "module", "wrapper", "optimizer")
 

@@ -5,22 +5,13 @@ from __future__ import annotations
 import re
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions.ranks import in_same_process, is_uniform
-from gpulint.analysis.values import (
-    OPAQUE,
-    RANDOM,
-    RANK,
-    Const,
-    Object,
-    Value,
-    ancestry,
-    arms,
-    unknown,
-)
+from gpulint.analysis.values import OPAQUE, RANDOM, RANK, Const, Object, Value, ancestry, unknown
 
 _SEEDERS = (
     *("torch.manual_seed", "torch.random.manual_seed", "lightning.seed_everything"),

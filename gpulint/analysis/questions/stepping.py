@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.model import Model, asked_once
 from gpulint.analysis.questions import autograd
 from gpulint.analysis.questions.training import gradient_passes
 from gpulint.analysis.questions.weights import layers_of, lineage_of, owners_of
-from gpulint.analysis.values import (
-    Object,
-    Value,
-    arms,
-)
+from gpulint.analysis.values import Object, Value
 
 
 class Step(NamedTuple):

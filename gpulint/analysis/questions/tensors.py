@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from gpulint.analysis.choices import objects
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_data import DATA_LOADER
-from gpulint.analysis.values import Choice, Object, Value, memo_of, objects
+from gpulint.analysis.values import Choice, Object, Value, memo_of
 from gpulint.syntax.walk import walk
 
 if TYPE_CHECKING:

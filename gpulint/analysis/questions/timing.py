@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from gpulint.analysis.choices import objects
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Branch, Call, Event, Iteration
 from gpulint.analysis.interpreter.operators import truth
@@ -13,7 +14,7 @@ from gpulint.analysis.model import Model
 from gpulint.analysis.questions import training
 from gpulint.analysis.questions.devices import LOADS, cuda_arms
 from gpulint.analysis.questions.training import is_during
-from gpulint.analysis.values import CLOCK, FALSE, NONE, Object, Value, ancestry, objects
+from gpulint.analysis.values import CLOCK, FALSE, NONE, Object, Value, ancestry
 
 INTERVAL = "<interval>"
 """The name of the event for one clock reading minus another."""

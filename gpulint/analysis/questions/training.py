@@ -4,19 +4,14 @@ from __future__ import annotations
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call, Event, Loop, within
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.model import Model, asked_once
 from gpulint.analysis.questions import autograd
-from gpulint.analysis.values import (
-    OPAQUE,
-    Object,
-    Ref,
-    ancestry,
-    arms,
-)
+from gpulint.analysis.values import OPAQUE, Object, Ref, ancestry
 from gpulint.syntax.walk import walk
 
 _UNDERSTOOD = ("builtins.", "torch.", "numpy.", "tqdm.", "logging.", "wandb.")

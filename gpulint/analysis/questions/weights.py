@@ -4,18 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from gpulint.analysis.choices import objects
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard
-from gpulint.analysis.values import (
-    OPAQUE,
-    Choice,
-    Object,
-    Value,
-    ancestry,
-    kept_with_object,
-    objects,
-    parts,
-)
+from gpulint.analysis.values import OPAQUE, Choice, Object, Value, ancestry, kept_with_object, parts
 
 _MAX_DEPTH = 6
 

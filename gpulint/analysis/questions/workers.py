@@ -3,22 +3,13 @@
 from typing import NamedTuple
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms, constants, whenever
 from gpulint.analysis.events import Call, Event, Iteration, Load
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_data import LOADERS
 from gpulint.analysis.model import Model
-from gpulint.analysis.values import (
-    NONE,
-    Const,
-    Object,
-    Value,
-    ancestry,
-    arms,
-    constants,
-    parts,
-    whenever,
-)
+from gpulint.analysis.values import NONE, Const, Object, Value, ancestry, parts
 
 WORKER_INFO = "torch.utils.data.get_worker_info"
 SPAWNERS = ("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")

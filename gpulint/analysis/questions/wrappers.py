@@ -7,11 +7,12 @@ import re
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import objects
 from gpulint.analysis.events import Event, Read
 from gpulint.analysis.guards import Test
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.model import Model
-from gpulint.analysis.values import Object, ancestry, objects
+from gpulint.analysis.values import Object, ancestry
 from gpulint.syntax.walk import dotted_name
 
 

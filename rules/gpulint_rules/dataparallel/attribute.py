@@ -1,12 +1,13 @@
 import libcst as cst
 
+from gpulint.analysis.choices import objects
 from gpulint.analysis.definitions import Class
 from gpulint.analysis.events import Event, Read, Store
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_modules import DATA_PARALLEL, DDP
 from gpulint.analysis.questions.wrappers import meets_wrapper, unwrapping, wrapped, wrapper_name
-from gpulint.analysis.values import Object, objects
+from gpulint.analysis.values import Object
 from gpulint.findings import Edit
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

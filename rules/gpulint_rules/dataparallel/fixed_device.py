@@ -1,9 +1,10 @@
+from gpulint.analysis.choices import arms, objects
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.questions.autograd import outputs_of
 from gpulint.analysis.questions.batches import number
 from gpulint.analysis.questions.devices import MOVES, cuda_arms, known_indices
 from gpulint.analysis.questions.replicas import Pass, replicated
-from gpulint.analysis.values import OPTION, Object, Value, ancestry, arms, objects
+from gpulint.analysis.values import OPTION, Object, Value, ancestry
 from gpulint.ruleset.signature import Signature
 from gpulint_rules.dataparallel.base import ReplicaRule
 from gpulint_rules.dataparallel.fixed_device_fix import follow_input

@@ -1,5 +1,6 @@
 """Operations of a model that fail on a chunk of one sample."""
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.interpreter.operators import truth
@@ -7,7 +8,7 @@ from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.questions.autograd import outputs_of
 from gpulint.analysis.questions.batches import ELEMENTWISE, is_matrix, number, operation, same_rows
 from gpulint.analysis.questions.replicas import Pass
-from gpulint.analysis.values import NONE, Object, Seq, Value, arms
+from gpulint.analysis.values import NONE, Object, Seq, Value
 
 _BATCH_NORMS = tuple(f"torch.nn.BatchNorm{rank}d" for rank in (1, 2, 3))
 _SHAPE_KEEPING_LAYERS = ("ReLU", "ReLU6", "GELU", "SiLU", "ELU", "Tanh", "Sigmoid", "Dropout")

@@ -1,12 +1,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, Jump, Store
 from gpulint.analysis.guards import ALWAYS, NEVER, Guard
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.questions.plain import plain_type
 from gpulint.analysis.questions.replicas import Pass
-from gpulint.analysis.values import NONE, Const, Dict, Object, Seq, Value, ancestry, arms
+from gpulint.analysis.values import NONE, Const, Dict, Object, Seq, Value, ancestry
 from gpulint.ruleset.signature import Signature
 from gpulint_rules.dataparallel.base import ReplicaRule
 

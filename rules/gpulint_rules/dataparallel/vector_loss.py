@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from gpulint.analysis.choices import alternatives, objects
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.libraries.tables import made_by
@@ -9,7 +10,7 @@ from gpulint.analysis.questions.autograd import backwards_reaching, outputs_of
 from gpulint.analysis.questions.batches import ELEMENTWISE, operation
 from gpulint.analysis.questions.replicas import Pass
 from gpulint.analysis.questions.wrappers import wrapped
-from gpulint.analysis.values import Object, Value, alternatives, objects
+from gpulint.analysis.values import Object, Value
 from gpulint.findings import Edit
 from gpulint.ruleset import codemod
 from gpulint.ruleset.signature import Signature

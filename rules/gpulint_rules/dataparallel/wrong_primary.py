@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms, either
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.libraries.tables import made_by
@@ -10,7 +11,7 @@ from gpulint.analysis.questions.batches import number
 from gpulint.analysis.questions.devices import MOVES, cuda_arms, module_device, moves_of
 from gpulint.analysis.questions.replicas import Pass, range_stop
 from gpulint.analysis.questions.wrappers import wrapped
-from gpulint.analysis.values import NONE, OPTION, Const, Device, Seq, Value, arms, either
+from gpulint.analysis.values import NONE, OPTION, Const, Device, Seq, Value
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.signature import Signature

@@ -1,6 +1,7 @@
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms, objects
 from gpulint.analysis.events import Branch, Call
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.libraries.torch_modules import DDP
@@ -9,7 +10,7 @@ from gpulint.analysis.questions.fallbacks import Fallback, fallback_for, fallbac
 from gpulint.analysis.questions.layers import may_hold_data
 from gpulint.analysis.questions.protection import exposed, is_caught
 from gpulint.analysis.triggers import MAY_FALL_BACK, Phrase
-from gpulint.analysis.values import NONE, OPTION, Const, Device, arms, objects
+from gpulint.analysis.values import NONE, OPTION, Const, Device
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule
 from gpulint.syntax.tree import Place

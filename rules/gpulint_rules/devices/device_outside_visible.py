@@ -1,11 +1,12 @@
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call
 from gpulint.analysis.libraries.torch_modules import DATA_PARALLEL
 from gpulint.analysis.questions.devices import MASK, device_calls, mask_writes
 from gpulint.analysis.questions.masks import Hidden, hidden_devices
 from gpulint.analysis.questions.protection import is_caught
-from gpulint.analysis.values import Const, arms
+from gpulint.analysis.values import Const
 from gpulint.findings import Edit
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

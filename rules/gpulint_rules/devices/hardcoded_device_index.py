@@ -1,5 +1,6 @@
 import re
 
+from gpulint.analysis.choices import constants
 from gpulint.analysis.events import Call, Store
 from gpulint.analysis.libraries.torch_devices import SELECTORS
 from gpulint.analysis.libraries.torch_modules import DATA_PARALLEL
@@ -12,7 +13,7 @@ from gpulint.analysis.questions.devices import (
 )
 from gpulint.analysis.questions.masks import hidden_devices
 from gpulint.analysis.triggers import Phrase
-from gpulint.analysis.values import OPTION, Const, constants
+from gpulint.analysis.values import OPTION, Const
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule
 from gpulint.ruleset.signature import Signature

@@ -1,9 +1,10 @@
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call
 from gpulint.analysis.libraries.torch_devices import SELECTORS, device_named
 from gpulint.analysis.questions.devices import known_indices
-from gpulint.analysis.values import OPTION, Const, Device, Value, arms
+from gpulint.analysis.values import OPTION, Const, Device, Value
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

@@ -5,12 +5,13 @@ import re
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.guards import Guard, union
 from gpulint.analysis.libraries.torch_devices import SELECTORS
 from gpulint.analysis.libraries.torch_modules import DATA_PARALLEL
 from gpulint.analysis.questions.protection import exposed, is_caught
-from gpulint.analysis.values import OPTION, RANK, Const, arms
+from gpulint.analysis.values import OPTION, RANK, Const
 from gpulint.findings import Edit
 from gpulint.ruleset import codemod
 from gpulint.syntax.tree import Place

@@ -3,6 +3,7 @@ import re
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.interpreter.operators import truth
@@ -11,7 +12,7 @@ from gpulint.analysis.questions.devices import LOADS, cuda_arms, mask_writes
 from gpulint.analysis.questions.fallbacks import fallback_for
 from gpulint.analysis.questions.protection import exposed, is_caught
 from gpulint.analysis.triggers import MAY_FALL_BACK, Phrase
-from gpulint.analysis.values import MISSING, NONE, Const, Object, Value, ancestry, arms
+from gpulint.analysis.values import MISSING, NONE, Const, Object, Value, ancestry
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

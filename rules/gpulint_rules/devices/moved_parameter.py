@@ -1,10 +1,11 @@
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, Event, Store
 from gpulint.analysis.libraries.tables import kind_of, made_by
 from gpulint.analysis.questions.layers import PARAMETER, is_trainable
 from gpulint.analysis.triggers import Phrase
-from gpulint.analysis.values import Device, Object, Value, arms, parts
+from gpulint.analysis.values import Device, Object, Value, parts
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

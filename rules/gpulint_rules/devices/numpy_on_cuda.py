@@ -1,13 +1,14 @@
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import objects
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.questions.devices import cuda_arms
 from gpulint.analysis.questions.protection import asks_about_hardware, exposed
 from gpulint.analysis.triggers import USES_A_DEVICE, Phrase
-from gpulint.analysis.values import OPTION, Device, Object, ancestry, objects
+from gpulint.analysis.values import OPTION, Device, Object, ancestry
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

@@ -2,11 +2,12 @@ import re
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Branch, Event
 from gpulint.analysis.libraries.torch_data import DATA_LOADER
 from gpulint.analysis.questions.devices import mask_writes
 from gpulint.analysis.triggers import Phrase
-from gpulint.analysis.values import Ref, Value, arms
+from gpulint.analysis.values import Ref, Value
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule
 from gpulint.syntax.tree import Place

@@ -4,13 +4,14 @@ from itertools import takewhile
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call, Event, Store
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.questions.devices import holds
 from gpulint.analysis.questions.layers import PARAMETER, has_weights
 from gpulint.analysis.triggers import Phrase
-from gpulint.analysis.values import Dict, Object, Seq, Value, arms, parts
+from gpulint.analysis.values import Dict, Object, Seq, Value, parts
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

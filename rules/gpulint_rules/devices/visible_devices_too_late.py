@@ -1,11 +1,12 @@
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.libraries.processes import PROCESS_CALLS
 from gpulint.analysis.questions.devices import MASK, MaskWrite, mask_writes
 from gpulint.analysis.questions.masks import readers_for
 from gpulint.analysis.questions.protection import exposed
 from gpulint.analysis.questions.workers import process_starts
-from gpulint.analysis.values import MISSING, OPTION, Const, Object, Value, ancestry, arms
+from gpulint.analysis.values import MISSING, OPTION, Const, Object, Value, ancestry
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

@@ -2,13 +2,14 @@ import re
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, any_of
 from gpulint.analysis.guards import Guard, Test
 from gpulint.analysis.libraries.collectives import INIT
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.libraries.torch_modules import DDP
 from gpulint.analysis.questions import ranks
-from gpulint.analysis.values import CLOCK, OPAQUE, OPTION, RANDOM, Const, Object, Value, arms
+from gpulint.analysis.values import CLOCK, OPAQUE, OPTION, RANDOM, Const, Object, Value
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

@@ -1,5 +1,6 @@
 import re
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.interpreter.operators import truth
@@ -10,12 +11,7 @@ from gpulint.analysis.questions import autograd, ranks
 from gpulint.analysis.questions.communication import wrapped_forwards
 from gpulint.analysis.questions.samplers import data_behind, loaders_behind, samplers_of
 from gpulint.analysis.questions.sharding import is_same_everywhere, seeds_may_vary, shared_seed
-from gpulint.analysis.values import (
-    Const,
-    Object,
-    ancestry,
-    arms,
-)
+from gpulint.analysis.values import Const, Object, ancestry
 from gpulint.ruleset.rule import Rule
 from gpulint_rules.distributed.shared import JOB_WORDS, RANK_WORDS
 

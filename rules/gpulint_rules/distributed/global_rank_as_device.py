@@ -1,11 +1,12 @@
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms, constants
 from gpulint.analysis.events import Call, Event, Store
 from gpulint.analysis.libraries.collectives import INIT, ONE_NODE, is_remote_rank
 from gpulint.analysis.libraries.torch_modules import DDP
 from gpulint.analysis.questions import devices
-from gpulint.analysis.values import RANK, Const, Seq, Value, arms, constants
+from gpulint.analysis.values import RANK, Const, Seq, Value
 from gpulint.findings import Edit
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

@@ -3,6 +3,7 @@ import re
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms, objects
 from gpulint.analysis.commands import scripts_near
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import Guard
@@ -11,7 +12,7 @@ from gpulint.analysis.libraries.torch_devices import SELECTORS
 from gpulint.analysis.libraries.torch_modules import DDP
 from gpulint.analysis.questions import devices, ranks, training
 from gpulint.analysis.questions.ranks import BOTH_RANKS
-from gpulint.analysis.values import NONE, OPTION, RANK, Const, Device, Object, Value, arms, objects
+from gpulint.analysis.values import NONE, OPTION, RANK, Const, Device, Object, Value
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

@@ -1,5 +1,6 @@
 import libcst as cst
 
+from gpulint.analysis.choices import arms, objects
 from gpulint.analysis.events import Call, Iteration, Loop
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.libraries.tables import made_by
@@ -8,7 +9,7 @@ from gpulint.analysis.libraries.torch_modules import DDP
 from gpulint.analysis.questions import ranks, training, weights
 from gpulint.analysis.questions.samplers import samplers_of, trained_loaders
 from gpulint.analysis.questions.variables import spellings
-from gpulint.analysis.values import CLOCK, RANDOM, TRUE, Object, Value, ancestry, arms, objects
+from gpulint.analysis.values import CLOCK, RANDOM, TRUE, Object, Value, ancestry
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

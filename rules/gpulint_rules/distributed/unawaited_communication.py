@@ -1,11 +1,12 @@
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call
 from gpulint.analysis.libraries.collectives import COLLECTIVES, TRANSFERS, parameter
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.questions.communication import destination_of
 from gpulint.analysis.questions.variables import assigned_name, reads_of
-from gpulint.analysis.values import FALSE, Const, Object, arms
+from gpulint.analysis.values import FALSE, Const, Object
 from gpulint.ruleset.rule import Rule
 from gpulint.syntax.tree import Place
 from gpulint.syntax.walk import dotted_name

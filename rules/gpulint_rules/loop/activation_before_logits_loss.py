@@ -1,10 +1,11 @@
 import re
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.questions import autograd, weights
-from gpulint.analysis.values import Choice, Object, Seq, Value, arms
+from gpulint.analysis.values import Choice, Object, Seq, Value
 from gpulint.ruleset.rule import Rule
 
 _LOSSES = {

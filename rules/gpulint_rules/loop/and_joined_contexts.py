@@ -1,9 +1,10 @@
 import libcst as cst
 
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Branch, With
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.triggers import Phrase
-from gpulint.analysis.values import Object, Value, arms
+from gpulint.analysis.values import Object, Value
 from gpulint.findings import Edit, Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

@@ -2,13 +2,14 @@ import re
 
 import libcst as cst
 
+from gpulint.analysis.choices import objects
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call, Event, Jump, Loop, Store, within
 from gpulint.analysis.questions import stepping, training, weights
 from gpulint.analysis.questions.stepping import Step
 from gpulint.analysis.questions.training import is_during
 from gpulint.analysis.triggers import TRAINS, Phrase
-from gpulint.analysis.values import Object, Value, ancestry, objects
+from gpulint.analysis.values import Object, Value, ancestry
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

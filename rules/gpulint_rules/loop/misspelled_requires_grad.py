@@ -1,9 +1,10 @@
 import libcst as cst
 
+from gpulint.analysis.choices import objects
 from gpulint.analysis.events import Store
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.triggers import Phrase
-from gpulint.analysis.values import Const, Object, Value, objects
+from gpulint.analysis.values import Const, Object, Value
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

@@ -2,12 +2,13 @@ import re
 
 import libcst as cst
 
+from gpulint.analysis.choices import objects
 from gpulint.analysis.events import Call, Event, Mention
 from gpulint.analysis.interpreter.operators import truth
 from gpulint.analysis.questions.requirements import oldest_declared
 from gpulint.analysis.questions.versions import is_attempt, is_fallback
 from gpulint.analysis.triggers import Phrase
-from gpulint.analysis.values import MISSING, NONE, Object, Seq, objects
+from gpulint.analysis.values import MISSING, NONE, Object, Seq
 from gpulint.findings import Fix, Level
 from gpulint.ruleset import codemod
 from gpulint.ruleset.names import is_given_by_caller, is_rebound

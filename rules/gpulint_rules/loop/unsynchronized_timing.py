@@ -1,8 +1,8 @@
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, Event
 from gpulint.analysis.questions import timing, training
 from gpulint.analysis.triggers import USES_A_DEVICE, Phrase
-from gpulint.analysis.values import arms
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

@@ -3,13 +3,14 @@ import re
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import constants
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard, Test
 from gpulint.analysis.libraries.mindspore import GPU_COUNTS, SET_DEVICE
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.questions.mindspore_setup import SETTER_WORDS, SETTERS, is_caught, target_of
 from gpulint.analysis.questions.requirements import oldest_declared
-from gpulint.analysis.values import NONE, OPTION, Const, ancestry, constants
+from gpulint.analysis.values import NONE, OPTION, Const, ancestry
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.names import package_name

@@ -2,6 +2,7 @@ import re
 
 import libcst as cst
 
+from gpulint.analysis.choices import arms, constants
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.libraries.mindspore import SET_CONTEXT
@@ -12,7 +13,7 @@ from gpulint.analysis.questions.mindspore_setup import (
     is_caught,
     target_of,
 )
-from gpulint.analysis.values import OPTION, Const, Value, arms, constants
+from gpulint.analysis.values import OPTION, Const, Value
 from gpulint.findings import Edit, Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.names import is_given_by_caller, is_rebound

@@ -1,11 +1,12 @@
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms, constants
 from gpulint.analysis.events import Call
 from gpulint.analysis.libraries.mindspore import WORKERS_POSITION
 from gpulint.analysis.libraries.tables import kind_of
 from gpulint.analysis.triggers import Phrase
-from gpulint.analysis.values import MACHINE, OPTION, Const, Value, arms, constants
+from gpulint.analysis.values import MACHINE, OPTION, Const, Value
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.names import is_given_by_caller, is_rebound

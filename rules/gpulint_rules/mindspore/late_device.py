@@ -1,4 +1,5 @@
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import constants
 from gpulint.analysis.events import Call, any_of
 from gpulint.analysis.guards import Guard
 from gpulint.analysis.libraries.mindspore import INITS, SET_CONTEXT, SET_DEVICE
@@ -13,7 +14,7 @@ from gpulint.analysis.questions.mindspore_setup import (
     together,
 )
 from gpulint.analysis.triggers import Phrase
-from gpulint.analysis.values import MISSING, OPTION, RANK, Const, Value, constants
+from gpulint.analysis.values import MISSING, OPTION, RANK, Const, Value
 from gpulint.ruleset.rule import Rule
 from gpulint.ruleset.signature import Signature
 

@@ -1,11 +1,12 @@
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import constants
 from gpulint.analysis.events import Call
 from gpulint.analysis.libraries.mindspore import INITS, SET_DEVICE
 from gpulint.analysis.questions.mindspore_setup import id_of, may_follow, together
 from gpulint.analysis.triggers import Beside
-from gpulint.analysis.values import OPTION, RANK, Const, constants
+from gpulint.analysis.values import OPTION, RANK, Const
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

@@ -1,11 +1,12 @@
 import re
 
+from gpulint.analysis.choices import arms, objects
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call
 from gpulint.analysis.libraries.mindspore import OPERATORS, TENSOR_MAKERS
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.triggers import Beside
-from gpulint.analysis.values import Const, Device, Object, Value, ancestry, arms, objects
+from gpulint.analysis.values import Const, Device, Object, Value, ancestry
 from gpulint.ruleset.rule import Rule
 from gpulint.ruleset.signature import Signature
 

@@ -1,6 +1,7 @@
 import re
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms
 from gpulint.analysis.definitions import Function
 from gpulint.analysis.events import Call, Event, Loop, Store
 from gpulint.analysis.guards import NEVER, Guard
@@ -9,7 +10,7 @@ from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.model import Model
 from gpulint.analysis.questions.mindspore_setup import may_follow, together
 from gpulint.analysis.triggers import Beside
-from gpulint.analysis.values import MISSING, OPTION, RANK, Const, Object, Value, ancestry, arms
+from gpulint.analysis.values import MISSING, OPTION, RANK, Const, Object, Value, ancestry
 from gpulint.ruleset.rule import Rule
 from gpulint.ruleset.signature import Signature
 from gpulint.syntax.outline import words_in

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER, Guard
 from gpulint.analysis.libraries.torch_data import DATA_LOADER, LOADER_PARAMETERS
-from gpulint.analysis.values import GPU_COUNT, OPTION, Const, Object, Seq, Value, arms
+from gpulint.analysis.values import GPU_COUNT, OPTION, Const, Object, Seq, Value
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule

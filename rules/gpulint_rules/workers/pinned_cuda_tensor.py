@@ -1,11 +1,11 @@
 import libcst as cst
 
+from gpulint.analysis.choices import constants
 from gpulint.analysis.events import Call
 from gpulint.analysis.guards import NEVER
 from gpulint.analysis.libraries.torch_data import LOADER_PARAMETERS
 from gpulint.analysis.questions.cargo import CUDA_WORDS, fetch, tensors_on_gpu
 from gpulint.analysis.questions.workers import loaders
-from gpulint.analysis.values import constants
 from gpulint.analysis.worlds import ANY_GPU
 from gpulint.findings import Fix
 from gpulint.ruleset import codemod

@@ -1,9 +1,10 @@
+from gpulint.analysis.choices import objects
 from gpulint.analysis.events import Call
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.questions.cargo import fetch, has_worker_setup, is_made_in_parent
 from gpulint.analysis.questions.effects import GENERATORS
 from gpulint.analysis.questions.workers import WORKER_INFO, Loader, worker_loaders
-from gpulint.analysis.values import Object, objects
+from gpulint.analysis.values import Object
 from gpulint.ruleset.rule import Rule
 
 _DRAWS = (

@@ -1,9 +1,10 @@
 import libcst as cst
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import constants
 from gpulint.analysis.events import Call
 from gpulint.analysis.libraries.tables import made_by
-from gpulint.analysis.values import FALSE, Const, constants
+from gpulint.analysis.values import FALSE, Const
 from gpulint.ruleset import codemod
 from gpulint.ruleset.rule import Rule
 from gpulint.ruleset.signature import Signature

@@ -1,8 +1,9 @@
+from gpulint.analysis.choices import arms
 from gpulint.analysis.events import Call, Event, Loop
 from gpulint.analysis.libraries.tables import made_by
 from gpulint.analysis.questions.cargo import datasets_of, has_worker_setup
 from gpulint.analysis.questions.workers import WORKER_INFO, Loader, worker_loaders
-from gpulint.analysis.values import OPAQUE, RANDOM, Object, Value, ancestry, arms
+from gpulint.analysis.values import OPAQUE, RANDOM, Object, Value, ancestry
 from gpulint.ruleset.rule import Rule
 
 _PLAIN_READERS = ("pandas.", "PIL.", "cv2.", "h5py.", "pyarrow.")

@@ -6,6 +6,7 @@ from functools import cache, cached_property, partial
 from itertools import takewhile
 
 from gpulint.analysis import worlds
+from gpulint.analysis.choices import arms
 from gpulint.analysis.definitions import Class, Function
 from gpulint.analysis.events import Event
 from gpulint.analysis.importers import names_imported_from
@@ -15,7 +16,7 @@ from gpulint.analysis.questions.dependencies import Dependencies
 from gpulint.analysis.questions.script import Statement
 from gpulint.analysis.questions.workers import Start, all_starts, exits_in_children, possible_starts
 from gpulint.analysis.relevance import is_main_guard
-from gpulint.analysis.values import Object, Value, arms
+from gpulint.analysis.values import Object, Value
 from gpulint.syntax.tree import Place
 from gpulint.syntax.usage import root_of
 from gpulint_rules.workers.main_guard.habits import belongs_outside, is_preamble, set_up_elsewhere
